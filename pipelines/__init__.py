@@ -1,0 +1,1 @@
+"""The DAGs, and running them here or on a cluster."""

@@ -1,0 +1,22 @@
+"""The command line. Commands import their work when they run, so that `--help` stays quick."""
+
+import sys
+
+import typer
+
+from facefit.errors import FacefitError
+
+app = typer.Typer(
+    help="Turn labelled faces into a versioned, evaluated, deployable landmark model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except (FacefitError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""From label files to batches: schemes, readers, splits, versions, crops and augmentation."""

@@ -1,0 +1,1 @@
+"""Tracking, the registry, the gate and studies."""
