@@ -1,0 +1,1 @@
+"""Real servers on loopback, as fixtures. tests/conftest.py loads them from `fixtures.py`."""
