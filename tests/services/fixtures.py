@@ -32,3 +32,12 @@ def postgres_server():
 def postgres_uri(postgres_server):
     """The SQLAlchemy address of a new database."""
     return postgres_server.new_database()
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(tmp_path_factory, postgres_server, s3_server):
+    """`.url`, `.artifacts` (its bucket) and `.log`."""
+    from tests.services.mlflow_server import mlflow_server
+
+    with mlflow_server(tmp_path_factory.mktemp("mlflow"), postgres_server, s3_server) as server:
+        yield server

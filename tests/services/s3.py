@@ -1,4 +1,4 @@
-"""SeaweedFS, a real S3 server that checks signatures."""
+"""SeaweedFS, a real S3 server that checks signatures, started with the arguments of its manifest."""
 
 import contextlib
 import os
@@ -9,6 +9,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from tests.services.manifests import command_line, container
 from tests.services.process import free_ports, program, running
 
 
@@ -28,6 +29,7 @@ def s3_environment(endpoint):
 @dataclass(frozen=True)
 class S3:
     url: str
+    master: str
 
     @property
     def env(self):
@@ -61,11 +63,12 @@ class S3:
 def seaweedfs(folder):
     flags = [f"-{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports = free_ports(len(flags))
-    server = S3(f"http://127.0.0.1:{ports[0]}")
+    server = S3(f"http://127.0.0.1:{ports[0]}", f"127.0.0.1:{ports[2]}.{ports[3]}")
+    name, *arguments = command_line(container("s3/statefulset.yaml"), {})
+    # The last value of an option wins. Each bucket takes several volumes, and tests make many buckets.
     command = [
-        *(program("weed"), "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0"),
-        *("-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=1000"),
-        *(f"-dir={folder}", "-volume.minFreeSpace=200MiB"),
+        *(program(name), *arguments, f"-dir={folder}", "-s3.ip.bind=127.0.0.1"),
+        *("-volume.max=1000", "-volume.minFreeSpace=200MiB"),
         *(f"{flag}={port}" for flag, port in zip(flags, ports, strict=True)),
     ]
     with running(command, folder / "weed.log", server.accepts_writes, env=os.environ | server.env):

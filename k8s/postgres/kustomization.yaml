@@ -1,0 +1,9 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - statefulset.yaml
+  - network.yaml
+configMapGenerator:
+  - name: facefit-postgres-init
+    files:
+      - databases.sql
