@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: help install demo test lint types test-image
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+install: $(INSTALLED) ## Create .venv with the pinned dependencies; the other targets do so when needed
+
+demo: $(INSTALLED) ## Run the whole pipeline on drawn faces
+	$(BIN)/facefit demo
+	@echo "To put facefit on your PATH: source $(BIN)/activate"
+
+# A file's tests stay in one worker, because they share trained models and servers.
+test: $(INSTALLED) ## Run the tests; one whose server is not installed skips and says so
+	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(INSTALLED) ## Check the style of all code
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy cannot follow an editable install of three folders, so it checks a plain install.
+types: $(INSTALLED) ## Check the types of the source
+	rm -rf build
+	$(BIN)/pip install --quiet --no-deps --target build/plain .
+	cd build/plain && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p facefit
+
+test-image: $(INSTALLED) ## Build the image and run the pipeline in containers; needs DOCKER_HOST
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -s tests/cluster/check_image.py
+
+$(INSTALLED): requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("facefit needs Python 3.11 or newer: make PYTHON=python3.11 $(MAKECMDGOALS)")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --disable-pip-version-check -r requirements.txt -e '.[dev]'
+	touch $@
