@@ -1,0 +1,64 @@
+"""Find photos, and faces, that are near-copies: saved again, resized, re-cropped or mirrored.
+
+A perceptual hash only proposes. Alone it would chain different people in studio photos, so the pixels decide.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from facefit.data.photos import Look
+
+_PHOTO_BITS = 4
+_FACE_BITS = 10  # wider, because two labellings of one face frame it a little differently
+_CANDIDATES = 4  # frames of a video all resemble each other; the nearest few are enough to chain them
+_SAME_DETAIL = 0.93
+
+
+def find_copies(looks: Sequence[Look]) -> list[tuple[int, int]]:
+    """Pairs of faces that are the same face again, or are on two copies of one photo."""
+    photos = list({look.digest: index for index, look in enumerate(looks)}.values())
+    same_photo = _pairs([looks[index].photo for index in photos], _PHOTO_BITS, _same_photo)
+    pairs = {(photos[a], photos[b]) for a, b in same_photo}
+    pairs |= set(_pairs([look.face for look in looks], _FACE_BITS, _same_face))
+    return sorted(
+        {(min(pair), max(pair)) for pair in pairs if looks[pair[0]].digest != looks[pair[1]].digest}
+    )
+
+
+def _pairs(
+    thumbnails: list[np.ndarray], bits: int, same: Callable[[np.ndarray, np.ndarray], bool]
+) -> Iterator[tuple[int, int]]:
+    hashes = np.array([_hash(thumbnail) for thumbnail in thumbnails], dtype=np.uint64)
+    for index, thumbnail in enumerate(thumbnails):
+        for view in (thumbnail, np.ascontiguousarray(thumbnail[:, ::-1])):
+            distances = np.bitwise_count(hashes[:index] ^ _hash(view))
+            near = np.flatnonzero(distances <= bits)
+            for other in near[np.argsort(distances[near], kind="stable")[:_CANDIDATES]].tolist():
+                if same(thumbnails[other], view):
+                    yield other, index
+
+
+def _hash(thumbnail: np.ndarray) -> np.uint64:
+    """pHash: which of the 64 lowest frequencies are above their median."""
+    low = cv2.dct(thumbnail.astype(np.float32))[:8, :8].ravel()
+    return np.packbits(low > np.sort(low)[31]).view(np.uint64)[0]
+
+
+def _detail(thumbnail: np.ndarray) -> np.ndarray:
+    """What is left without the broad light and shade that all faces share, and without the finest grain."""
+    pixels = thumbnail.astype(np.float32)
+    return cv2.GaussianBlur(pixels, (0, 0), 0.7) - cv2.GaussianBlur(pixels, (0, 0), 2)
+
+
+def _same_face(a: np.ndarray, b: np.ndarray) -> bool:
+    a, b = _detail(a), _detail(b)
+    if min(a.std(), b.std()) < 0.5:  # blank: nothing to compare
+        return False
+    return bool(cv2.matchTemplate(a, b[2:-2, 2:-2], cv2.TM_CCOEFF_NORMED).max() > _SAME_DETAIL)
+
+
+def _same_photo(a: np.ndarray, b: np.ndarray) -> bool:
+    """Alike everywhere: a shared backdrop with another person in front of it is not a copy."""
+    return bool(cv2.absdiff(a, b).max() <= 12) and _same_face(a, b)
