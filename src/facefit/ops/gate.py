@@ -111,7 +111,9 @@ def _compare(
         return Decision(False, f"It is no better than the champion: {against}.", figures)
     if least_gain <= 0:
         doubt = f"its lead could be chance, at {settings.confidence:.0%} confidence"
-        return Decision(False, f"It is not clearly better than the champion: {against}, but {doubt}.", figures)
+        return Decision(
+            False, f"It is not clearly better than the champion: {against}, but {doubt}.", figures
+        )
 
     faults = [
         f"on the subset {name!r} its NME is {row['challenger_nme']:.2f} against {row['champion_nme']:.2f} "
