@@ -125,7 +125,9 @@ def _place(
     for face, other in leaks.items():
         named = samples[face].group and samples[face].group == samples[other].group
         relation = f"is in group {samples[face].group} with" if named else "shares its photo, or a copy, with"
-        message = f"this {splits[face]} face {relation} {splits[other]} face {samples[other].source}; it is left out"
+        message = (
+            f"left out: this {splits[face]} face {relation} {splits[other]} face {samples[other].source}"
+        )
         checked.problems.append(Problem(samples[face].source, "shared-between-splits", message, "warning"))
     copies = {later: first for first, later in reversed(grouping.copies) if not leaks.keys() & {first, later}}
     for later, first in copies.items():

@@ -14,7 +14,7 @@ from facefit.inference.images import Header
 LEFT_OUT = frozenset({"swapped", "stray-point", "scrambled", "no-extent"})
 
 # In RMS radii of the mean shape, of which a face is about three wide.
-_FAR, _STRAY = 1.0, 2.5
+_FAR, _STRAY = 1.5, 2.5
 _BATCH = 4096
 
 
@@ -65,7 +65,7 @@ def photo_faults(sample: Sample, header: Header) -> Iterator[Problem]:
 def rotation_faults(
     samples: Sequence[Sample], headers: Sequence[Header], scheme: Scheme | None
 ) -> Iterator[Problem]:
-    """Faces on EXIF-rotated photos that lie on their side or head, and would be upright on the stored pixels."""
+    """Faces that lie on their side or head, and would be upright but for the photo's EXIF rotation."""
     turned = [(s, h) for s, h in zip(samples, headers, strict=True) if h.orientation in (3, 6, 8)]
     plain = [s.points for s, h in zip(samples, headers, strict=True) if h.orientation == 1]
     if turned and scheme and scheme.shape is None:
@@ -118,7 +118,7 @@ def _odd_shapes(shapes: np.ndarray, mean: np.ndarray, scheme: Scheme) -> Iterato
     gaps = np.nan_to_num(np.where(better, *fits))
     for face in np.flatnonzero(judged & ~swapped):
         far = np.flatnonzero(gaps[face] > _FAR)
-        if not far.size and errors[face] < 0.4:
+        if gaps[face].max() < 0.6 and errors[face] < 0.4:
             continue
         if pairs := _crossed(aligned[face], mean, scheme):
             yield face, "swapped", f"left and right are swapped for points {pairs}"
@@ -160,6 +160,7 @@ def _crossed(shape: np.ndarray, mean: np.ndarray, scheme: Scheme) -> str:
     crossed = (((shape[right] - shape[left]) / usual).real < -0.4) & (np.abs(usual) > 0.3)
     mended = shape.copy()
     mended[left[crossed]], mended[right[crossed]] = shape[right[crossed]], shape[left[crossed]]
-    if not crossed.any() or misfit(mended, mean) > 0.75 * misfit(shape, mean):
+    # In a profile the far side of the face crosses over too, but no exchange makes that face ordinary.
+    if not crossed.any() or misfit(mended, mean) > min(0.3, 0.75 * misfit(shape, mean)):
         return ""
     return ", ".join(f"{a} and {b}" for a, b in zip(left[crossed][:4], right[crossed][:4], strict=True))

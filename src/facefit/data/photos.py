@@ -32,7 +32,7 @@ def digest_of(data: bytes) -> str:
 
 
 def look_at(samples: Sequence[Sample]) -> list[Look | str]:
-    """For each face, a `Look`, or what is wrong with its photo. A photo is decoded once, as small as will do."""
+    """For each face, a `Look`, or what is wrong with its photo. Each is decoded once, reduced."""
     by_photo = defaultdict(list)
     for index, sample in enumerate(samples):
         by_photo[sample.image or sample.name].append(index)

@@ -1,12 +1,13 @@
 """Label files as text, JSON, YAML and XML, within stated limits, with errors that name the line."""
 
 import json
-import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+import numpy as np
 import yaml
 
 from facefit.errors import FacefitError
@@ -83,7 +84,7 @@ class Node(Element):
 
 
 def read_xml(path: Path) -> Node:
-    """The root element, with a `line` on every node. Entities are refused, so nothing is fetched or unfolded."""
+    """The root element. Entities are refused, so nothing is fetched or unfolded."""
     builder, parser, depth = TreeBuilder(element_factory=Node), expat.ParserCreate(), 0
 
     def start(tag: str, attributes: dict[str, str]) -> None:
@@ -119,6 +120,22 @@ def number(value: Any, what: str = "a coordinate") -> float:
         result = float(value.replace("−", "-") if isinstance(value, str) else value)
     except (TypeError, ValueError, OverflowError):
         raise LabelError(f"{what} is {str(value)[:40]!r}, which is not a number") from None
-    if abs(result) > MAX_COORDINATE and not math.isnan(result):
+    if abs(result) > MAX_COORDINATE:
         raise LabelError(f"{what} is {result:g}, far beyond any photo")
     return result
+
+
+def numbers(values: Sequence[Any], what: str = "a coordinate") -> np.ndarray:
+    return np.array([number(value, what) for value in values])
+
+
+def line_of(element: Element) -> int:
+    return element.line if isinstance(element, Node) else 0
+
+
+def attributes(element: Element, *names: str) -> np.ndarray:
+    """An XML element's numeric attributes."""
+    try:
+        return np.array([number(element.get(name, ""), f"{name} of <{element.tag}>") for name in names])
+    except LabelError as error:
+        raise LabelError(error.message, line_of(element)) from None

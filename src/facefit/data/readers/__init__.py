@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from facefit.data.orientation import to_displayed
-from facefit.data.readers import pts, wflw
+from facefit.data.readers import coco, cofw, cvat, dlib, labelme, pts, spreadsheet, wflw, yolo
 from facefit.data.readers.folder import Folder
 from facefit.data.sample import Sample, refuse_errors
 from facefit.data.snapshot import MANIFEST, Snapshot
@@ -26,6 +26,13 @@ class Format(NamedTuple):
 FORMATS = (
     Format("300W .pts", (".pts",), pts.read),
     Format("WFLW", (".txt",), wflw.read, wflw.claims),
+    Format("COFW", (".mat",), cofw.read, cofw.claims),
+    Format("COCO keypoints", (".json",), coco.read, coco.claims),
+    Format("LabelMe", (".json",), labelme.read, labelme.claims),
+    Format("dlib XML", (".xml",), dlib.read, dlib.claims),
+    Format("CVAT XML", (".xml",), cvat.read, cvat.claims),
+    Format("YOLO pose", (".txt", ".yaml", ".yml"), yolo.read, yolo.claims),
+    Format("CSV", (".csv", ".tsv"), spreadsheet.read, spreadsheet.claims),
 )
 
 
@@ -44,7 +51,7 @@ def read_folder(path: Path) -> Folder:
     if not path.exists():
         raise FacefitError(f"{path} does not exist")
     only = None if path.is_dir() else path.parent.resolve() / path.name
-    folder = Folder(only.parent if only else path.resolve())
+    folder = Folder(only.parent if only else path.resolve(), only)
     if (folder.root / MANIFEST).is_file() and (only is None or only.name == MANIFEST):
         folder.format, folder.samples = "facefit snapshot", Snapshot.open(folder.root).samples()
         return folder
@@ -56,7 +63,7 @@ def read_folder(path: Path) -> Folder:
         head = _ends(file) if any(form.claims for form in possible) else ""
         if form := next((form for form in possible if not form.claims or form.claims(file, head)), None):
             found[form].append(file)
-        elif possible:
+        elif possible and file.name.lower() != "groups.csv":
             passed_over.append(file)
     if not found:
         raise FacefitError(_nothing_found(path, folder, passed_over))
@@ -71,7 +78,11 @@ def read_folder(path: Path) -> Folder:
         raise FacefitError(
             f"{path} has {form.name} labels ({folder.name(files[0])}), but no face with points"
         )
+    spreadsheet.apply_groups(folder)
     folder.samples = to_displayed(folder.samples)
+    for file in passed_over:
+        if file.suffix.lower() in set(form.suffixes) - {".txt", ".yaml", ".yml"}:
+            folder.warn(folder.name(file), "ignored", f"not read: it holds no points as {form.name}")
     return folder
 
 
@@ -88,4 +99,7 @@ def _nothing_found(path: Path, folder: Folder, passed_over: list[Path]) -> str:
         return f"{path} is empty: it should hold photos and their labels"
     known = ", ".join(form.name for form in FORMATS)
     others = f" ({', '.join(map(folder.name, passed_over[:3]))}: not recognised)" if passed_over else ""
-    return f"{path} has no landmark labels{others}. facefit reads {known}"
+    message = f"{path} has no landmark labels{others}. facefit reads {known}"
+    if any(file.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xls", ".ods") for file in folder.files):
+        message += ". A CSV has one row for each face, under a header such as image,x0,y0,x1,y1,..."
+    return message

@@ -1,4 +1,4 @@
-"""A dataset's folder: which files are in it, which photo a label means, and what its names say about splits."""
+"""A dataset's folder: its files, which photo a label means, and what its names say about splits."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from facefit.data.sample import MAX_POINTS, Problem, Sample
-from facefit.data.text import LabelError
+from facefit.data.text import LabelError, number
 from facefit.inference.images import SUFFIXES
 
 SPLITS = {
@@ -43,8 +43,9 @@ def folder_split(name: str) -> str | None:
 class Folder:
     """The files under `root`, and the faces and problems that the readers have found in them."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, only: Path | None = None) -> None:
         self.root = root
+        self.only = only  # the one label file to read, where the user named one
         self.format = ""
         self.samples: list[Sample] = []
         self.problems: list[Problem] = []
@@ -95,6 +96,7 @@ class Folder:
         image: Path | None,
         points: Sequence[Any] | np.ndarray,
         box: Sequence[float] | np.ndarray | None = None,
+        size: Sequence[Any] = (),
         **fields: Any,
     ) -> None:
         """Record one face. Half a point is a fault; a face with no points at all is passed over."""
@@ -111,6 +113,11 @@ class Folder:
             fields["name"] = self.name(image)
         fields["split"] = fields.get("split") or folder_split(fields["name"])
         corners = None if box is None else np.array(box, dtype=float).reshape(4)
+        if corners is not None and np.isnan(corners).any():
+            raise LabelError("the box lacks some of its four numbers")
+        stated = [number(value or 0, "the photo's size") for value in size]
+        if stated and all(value > 0 for value in stated):  # tools write 0 for a size they do not know
+            fields["size"] = round(stated[0]), round(stated[1])
         self.samples.append(Sample(image, array, corners, source=source, **fields))
 
     def photo_called(self, folder: Path, stem: str) -> Path | None:
@@ -167,6 +174,15 @@ def in_order(names: Iterable[str]) -> list[str]:
     if len(names) > MAX_POINTS:
         raise LabelError(f"{len(names)} point names is over the limit of {MAX_POINTS}")
     return sorted(names, key=lambda name: (natural(name), name))
+
+
+def face_class(classes: dict[str, str]) -> str:
+    """Of the classes that have points, by id and name: the only one, or the only one called a face."""
+    faces = [key for key, name in classes.items() if len(classes) == 1 or "face" in name.lower()]
+    if classes and len(faces) != 1:
+        listed = ", ".join(sorted(classes.values())[:8])
+        raise LabelError(f"several classes have points ({listed}); call exactly one of them `face`")
+    return faces[0] if faces else ""
 
 
 def _walk(root: Path) -> Iterator[Path]:
