@@ -1,51 +1,70 @@
-"""What a set of labelled shapes says about the face: its mean, and which points lie together."""
+"""Geometry of sets of points. A shape is a complex array, x + iy, with NaN where a point is not labelled."""
 
 import numpy as np
 
-from facefit.data.scheme import Scheme
-from facefit.inference.crop import extent
-
-# An inter-ocular distance, as a share of the diagonal of the labels' extent.
-_EYES_PER_DIAGONAL = 0.42
+_MOST_FACES = 2000  # enough for a steady mean
 
 
-def complete(points: np.ndarray, training: np.ndarray) -> np.ndarray:
-    """(F, N, 2) points with each NaN replaced by the `training` faces' mean shape, fitted to that face.
+def as_complex(points: np.ndarray) -> np.ndarray:
+    return points[..., 0] + 1j * points[..., 1]
 
-    The filled points only place crops and priors. No loss or score counts them.
+
+def extent(points: np.ndarray) -> np.ndarray:
+    """The xyxy box around the labelled points: (..., N, 2) -> (..., 4)."""
+    return np.concatenate([np.fmin.reduce(points, axis=-2), np.fmax.reduce(points, axis=-2)], axis=-1)
+
+
+def _average(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    """`np.nanmean` with the axis kept, and no warning where nothing is known."""
+    known = np.isfinite(values)
+    with np.errstate(invalid="ignore"):
+        return np.where(known, values, 0).sum(axis, keepdims=True) / known.sum(axis, keepdims=True)
+
+
+def rms(distances: np.ndarray) -> np.ndarray:
+    return np.sqrt(_average(np.abs(distances) ** 2))[..., 0]
+
+
+def normalise(shapes: np.ndarray) -> np.ndarray:
+    """Centre each shape and give it an RMS radius of 1. A whole face is then about 3 wide."""
+    centred = shapes - _average(shapes)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return centred / rms(centred)[..., None]
+
+
+def align(shapes: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Move, turn and scale `shapes` onto `target`, by the points that both have.
+
+    Gives the moved shapes, and the turn in degrees. Sizes are matched, where least squares would shrink
+    a shape that fits badly and so hide how badly.
     """
-    labelled = np.isfinite(points).all(-1)
-    if labelled.all():
-        return points
-    shapes = np.where(labelled, points[..., 0] + 1j * points[..., 1], 0)
-    counts = labelled[training].sum(0)
-    mean = shapes[training].sum(0) / counts.clip(1)
-    mean[counts == 0] = mean[counts > 0].mean()
-    # A similarity transform is one complex factor about the labelled points' centres.
-    source = mean - (mean * labelled).sum(1, keepdims=True) / labelled.sum(1, keepdims=True)
-    centre = shapes.sum(1, keepdims=True) / labelled.sum(1, keepdims=True)
-    spread = (abs(source) ** 2 * labelled).sum(1, keepdims=True)
-    factor = (source.conj() * (shapes - centre) * labelled).sum(1, keepdims=True) / spread.clip(1e-12)
-    filled = np.where(labelled, shapes, source * np.where(spread > 1e-12, factor, 1) + centre)
-    return np.stack([filled.real, filled.imag], -1).astype(points.dtype)
+    shared = np.isfinite(shapes) & np.isfinite(target)
+    ours, theirs = np.where(shared, shapes, np.nan), np.where(shared, target, np.nan)
+    our_centre, their_centre = _average(ours), _average(theirs)
+    ours, theirs = ours - our_centre, theirs - their_centre
+    turn = np.angle(_average(theirs * ours.conj()))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        scale = (rms(theirs) / rms(ours))[..., None]
+        return (shapes - our_centre) * scale * np.exp(1j * turn) + their_centre, np.degrees(turn[..., 0])
 
 
-def eye_distance(points: np.ndarray, scheme: Scheme) -> np.ndarray:
-    """(..., N, 2) points to the unit that losses are measured in.
+def misfit(shapes: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """RMS distance from `target` after alignment, in the target's units."""
+    return rms(align(shapes, target)[0] - target)
 
-    A scheme with no eye corners gets a length of the same order. So does a face in profile, whose corners
-    nearly meet, and which would otherwise drown its batch.
+
+def mean_shape(points: np.ndarray) -> np.ndarray:
+    """The normalised Procrustes mean of (F, N, 2) faces, leaning as they do on average.
+
+    Faces that fit far worse than the rest get no say, so a few bad labels do not bend it.
     """
-    box = extent(points)
-    typical = _EYES_PER_DIAGONAL * np.linalg.norm(box[..., 2:] - box[..., :2], axis=-1)
-    if scheme.interocular is None:
-        return typical
-    left, right = (points[..., side, :].mean(-2) for side in scheme.interocular)
-    return np.maximum(np.linalg.norm(left - right, axis=-1), typical / 2)
-
-
-def neighbours(mean: np.ndarray, count: int) -> np.ndarray:
-    """(N, count): each point's nearest others on the (N, 2) mean shape."""
-    distances = np.linalg.norm(mean[:, None] - mean, axis=-1)
-    np.fill_diagonal(distances, np.inf)
-    return distances.argsort(1, kind="stable")[:, :count]
+    shapes = normalise(as_complex(points[:: max(1, len(points) // _MOST_FACES)].astype(float)))
+    mean = upright = normalise(_average(shapes, axis=0)[0])
+    for _ in range(4):
+        aligned = align(shapes, mean)[0]
+        errors = rms(aligned - mean)
+        if not np.isfinite(errors).any():
+            break
+        typical = _average(aligned[errors <= 3 * np.nanmedian(errors) + 1e-9], axis=0)[0]
+        mean = normalise(np.where(np.isfinite(typical), typical, _average(aligned, axis=0)[0]))
+    return align(mean, upright)[0]
