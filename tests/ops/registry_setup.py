@@ -1,4 +1,4 @@
-"""A small dataset and a registry of real models whose error is known, for the tests of versions and the gate."""
+"""A small dataset, and a registry of real models whose errors are known."""
 
 import json
 import os

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from facefit.cli import data, models, ui
 from facefit.errors import FacefitError
 
 app = typer.Typer(
@@ -12,6 +13,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(data.app, name="data")
+app.add_typer(models.app, name="models")
+app.command()(ui.ui)
 
 
 def main() -> None:

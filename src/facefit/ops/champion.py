@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Action = Literal["gate", "promote", "rollback"]
 
 MOVE_TAG = "facefit.move."
+MOVING_TAG = "facefit.moving"
 MAX_REASON = 300
 ABANDONED_SECONDS = 45.0
 """A lock is held for a few requests. One that lasts this long belongs to a process that has died."""
@@ -70,9 +71,13 @@ def locked(client: "MlflowClient", name: str) -> Iterator[None]:
 
 def history(client: "MlflowClient", name: str) -> list[Move]:
     """Every move of the alias that facefit made, oldest first."""
-    model = find_model(client, name)
-    tags = sorted(model.tags.items()) if model else []
-    return [Move(**parse_document(text, f"the tag {key}")) for key, text in tags if key.startswith(MOVE_TAG)]
+    if (model := find_model(client, name)) is None:
+        return []
+    tags = sorted(model.tags.items())
+    moves = [Move(**parse_document(text, f"the tag {key}")) for key, text in tags if key.startswith(MOVE_TAG)]
+    # A move that was cut off counts only if the alias followed it.
+    cut_off = model.tags.get(MOVING_TAG) == str(len(moves))
+    return moves[:-1] if cut_off and moves[-1].version != str(model.aliases.get(CHAMPION)) else moves
 
 
 def move(
@@ -86,17 +91,16 @@ def move(
 ) -> Move:
     """Record a move and make it. The caller holds the lock.
 
-    The alias goes last, so that a server that fails on the way leaves the champion as it was.
+    The record goes first, so that a server that fails on the way never leaves a move unexplained.
     """
     if len(reason) > MAX_REASON:
         raise FacefitError(f"keep the reason to {MAX_REASON} characters")
     made = Move(action, version, previous, by, datetime.now(UTC).isoformat(timespec="seconds"), reason)
-    moves = history(client, name)
-    # An entry whose alias never followed is written over.
-    unmade = bool(moves) and moves[-1].previous == previous and moves[-1].version == version
-    key = f"{MOVE_TAG}{len(moves) + (0 if unmade else 1):06d}"
-    client.set_registered_model_tag(name, key, dump_document(asdict(made)))
+    number = len(history(client, name)) + 1
+    client.set_registered_model_tag(name, MOVING_TAG, str(number))
+    client.set_registered_model_tag(name, f"{MOVE_TAG}{number:06d}", dump_document(asdict(made)))
     client.set_registered_model_alias(name, CHAMPION, version)
+    client.delete_registered_model_tag(name, MOVING_TAG)
     return made
 
 
@@ -105,7 +109,7 @@ def predecessors(moves: list[Move], champion: str) -> list[str]:
     line: list[str] = []
 
     def reach(version: str | None) -> None:
-        # A difference here means that the alias was moved outside facefit, or that a move failed.
+        # A difference here means that the alias was moved outside facefit.
         if version is not None and line[-1:] != [version]:
             line.append(version)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import warnings
 from importlib.metadata import distributions, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -46,14 +47,15 @@ def save_model(folder: Path, onnx: Path, weights: Path, trained_on: set[str]) ->
     sources = sorted((here.parent / "inference").glob("*.py"))
     # Named after its content, so that models from two releases of facefit can share a process.
     code = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:12]
-    with TemporaryDirectory() as temporary:
+    with TemporaryDirectory() as temporary, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*input example")
         scratch = Path(temporary)
         package = scratch / f"facefit_inference_{code}"
         package.mkdir()
         for file in sources:
             shutil.copyfile(file, package / file.name)
-        (scratch / ONNX).symlink_to(onnx.resolve())
-        (scratch / WEIGHTS).symlink_to(weights.resolve())
+        shutil.copyfile(onnx, scratch / ONNX)
+        shutil.copyfile(weights, scratch / WEIGHTS)
         write_document(scratch / TRAINED_ON, {"identities": sorted(trained_on)})
         mlflow.pyfunc.save_model(
             str(folder),

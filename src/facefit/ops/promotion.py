@@ -1,6 +1,5 @@
 """Changing the champion: through the gate, by hand, or back."""
 
-import json
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -117,24 +116,24 @@ def compare(files: list[ModelFiles], snapshot: "Snapshot", settings: GateSetting
 
 
 def latencies_ms(files: list[ModelFiles]) -> list[float]:
-    """Each model's time for one face, measured so that a busy machine favours none.
+    """Each network's time for one crop, measured so that a busy machine favours none.
 
     They take turns on one thread, the clock counts only that thread's work, and noise can only add time,
-    so each keeps its best.
+    so each keeps its best. `predict` would not do: how often it looks at a face depends on the face.
     """
-    models = [Landmarker.load(model.onnx, threads=1, providers=["CPUExecutionProvider"]) for model in files]
-    photo = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
-    box = np.array([[48.0, 48.0, 208.0, 208.0]])
+    models = [Landmarker.load(model.onnx, threads=1) for model in files]
+    sides = [model.metadata["crop"]["size"] for model in models]
+    crops = [np.full((1, side, side, 3), 128, np.uint8) for side in sides]
     times = np.empty((LATENCY_ROUNDS, len(models)))
     for turn, which in np.ndindex(*times.shape):
         start = time.thread_time()
-        models[which].predict(photo, box)
+        models[which].session.run(None, {"crops": crops[which]})
         times[turn, which] = time.thread_time() - start
     return (1000 * times.min(axis=0)).tolist()
 
 
 def _scheme(model: Landmarker) -> Scheme:
-    return Scheme.model_validate_json(json.dumps(model.scheme))
+    return Scheme.model_validate(model.scheme)
 
 
 def promote(client: "MlflowClient", project: Project, name: str, version: str, reason: str = "") -> Move:

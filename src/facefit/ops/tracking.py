@@ -33,6 +33,7 @@ MLFLOW_DEFAULTS = {
     "MLFLOW_UV_AUTO_DETECT": "false",
 }
 _CLIENT_LIBRARIES = {"mlflow", "requests", "urllib3", "sqlalchemy", "boto3", "botocore", "s3transfer"}
+_DATABASES = ("postgresql", "mysql", "mssql")
 _LOCATIONS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -97,6 +98,11 @@ def connect(project: Project) -> "MlflowClient":
         os.environ.pop(name, None)
 
     def greet() -> "MlflowClient":
+        if uri.startswith(_DATABASES):
+            from sqlalchemy import NullPool, create_engine
+
+            # MLflow would try to connect for 100 seconds, with a warning each time.
+            create_engine(uri, poolclass=NullPool).connect().close()
         client = mlflow.MlflowClient(uri)
         client.search_registered_models(max_results=1)
         return client
@@ -137,7 +143,7 @@ def experiment_id(client: "MlflowClient", project: Project, name: str) -> str:
     with reaching(client.tracking_uri):
         if (experiment := client.get_experiment_by_name(name)) is None:
             # A server chooses where artifacts go. A bare database would put them in ./mlruns.
-            bare = client.tracking_uri.startswith(("sqlite", "postgresql", "mysql", "mssql"))
+            bare = client.tracking_uri.startswith(("sqlite", *_DATABASES))
             try:
                 return client.create_experiment(
                     name, (artifact_root(project) / name).as_uri() if bare else None
