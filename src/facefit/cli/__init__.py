@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from facefit.cli import data, models, ui
+from facefit.cli import data, evaluate, models, predict, ui
 from facefit.errors import FacefitError
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
 app.command()(ui.ui)
+app.command()(evaluate.evaluate)
+app.command()(predict.predict)
 
 
 def main() -> None:

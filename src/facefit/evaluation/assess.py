@@ -1,6 +1,5 @@
 """Everything that a run shows about its model: scores, charts, and the faces worth a look."""
 
-import json
 from base64 import b64encode
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,11 +22,11 @@ from facefit.evaluation.scoring import (
 from facefit.inference.images import read_image
 from facefit.inference.landmarker import Landmarker
 from facefit.inference.parallel import ordered_map
+from facefit.stored import write_document
 
 if TYPE_CHECKING:
     from facefit.data.snapshot import Snapshot
 
-FORMAT = 1
 SHOWN = 12
 MAX_REVIEWED = 2000
 # A label looks wrong when the model misses it by this many times what is usual on training faces.
@@ -59,7 +58,6 @@ def assess(onnx: Path, snapshot: "Snapshot", split: str, folder: Path) -> dict[s
     reviewed = predict_faces(landmarker, snapshot, _worth_reviewing(snapshot))
     suspects = _suspects(errors_of(snapshot, reviewed.indices, reviewed.points))
     details = {
-        "format": FORMAT,
         "split": split,
         "notes": snapshot.notes,
         "parts": _part_errors(per_point, snapshot.scheme.parts),
@@ -69,8 +67,8 @@ def assess(onnx: Path, snapshot: "Snapshot", split: str, folder: Path) -> dict[s
         "suspect_names": [snapshot.names[index] for index in reviewed.indices[suspects]],
         "reviewed": len(reviewed.indices),
     }
-    (folder / "metrics.json").write_text(json.dumps({"format": FORMAT, **scores}, indent=2, allow_nan=False))
-    (folder / "details.json").write_text(json.dumps(details, indent=2, allow_nan=False))
+    write_document(folder / "metrics.json", scores)
+    write_document(folder / "details.json", details)
     return scores
 
 

@@ -1,6 +1,5 @@
 """One HTML file for a run, with no script and nothing to fetch, so it shows in MLflow, Kubeflow or a mail."""
 
-import json
 from base64 import b64encode
 from importlib.resources import files
 from pathlib import Path
@@ -8,18 +7,17 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from facefit.errors import FacefitError
-from facefit.evaluation.assess import FORMAT, SUSPECT_RATIO
+from facefit.evaluation.assess import SUSPECT_RATIO
 from facefit.evaluation.metrics import FAILURE_THRESHOLD
+from facefit.stored import parse_document
 
 
 def write_report(
     folder: Path, path: Path, *, title: str, decision: dict[str, Any] | None, lineage: dict[str, str]
 ) -> None:
     """Turn what `assess` left in `folder` into a page. `decision` is the gate's, where it has ruled."""
-    scores, details = (json.loads((folder / name).read_bytes()) for name in ("metrics.json", "details.json"))
-    if details["format"] > FORMAT:
-        raise FacefitError(f"{folder} was written by a newer facefit: upgrade to read it")
+    paths = folder / "metrics.json", folder / "details.json"
+    scores, details = (parse_document(file.read_bytes(), file) for file in paths)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
