@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from facefit.cli import data, evaluate, models, predict, ui
+from facefit.cli import cache, data, evaluate, models, predict, run, ui
 from facefit.errors import FacefitError
 
 app = typer.Typer(
@@ -13,11 +13,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(run.demo)
+app.command()(run.run)
 app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
 app.command()(ui.ui)
 app.command()(evaluate.evaluate)
 app.command()(predict.predict)
+app.command("compile")(run.compile_pipeline)
+app.command()(cache.cache)
 
 
 def main() -> None:

@@ -1,0 +1,11 @@
+from typing import NamedTuple
+
+from facefit.components.base import component
+
+
+@component
+def fetch_data(job: str, kfp_run: str) -> NamedTuple("Fetched", [("plan", str), ("changed", bool)]):  # type: ignore[valid-type]
+    """Get the data version, settle the recipe, and open the MLflow run."""
+    from facefit.steps.fetch import fetch
+
+    return fetch(job, kfp_run)

@@ -1,0 +1,126 @@
+"""The light offset network: look at the features around each point, compare notes across points, and move."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from facefit.data.anatomy import neighbours
+from facefit.data.augment import Batch
+from facefit.models.encoder import Encoder, Features
+from facefit.models.layers import conv_block, labelled_mean, lengths, zeroed
+from facefit.recipes.schema import Recipe
+
+_HEADS = 4
+# In eye distances: the expected error at which confidence is one half, and the error of a crop with no face.
+_HALF_CONFIDENT, _FACELESS_ERROR = 0.08, 1.0
+_CONFIDENCE_WEIGHT = 0.01
+
+
+class Refined(NamedTuple):
+    passes: list[Tensor]  # the (B, N, 2) points after each pass
+    doubt: Tensor | None  # (B, N): the log of each point's expected error over _HALF_CONFIDENT
+
+
+class Mixer(nn.Module):
+    """A pre-norm transformer layer across the points, written out so that it exports to few operators."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.project = nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
+        )
+        self.width = width
+
+    def forward(self, tokens: Tensor, count: int) -> Tensor:
+        """`tokens` is (B × count, width): flat, so that each linear layer is one fused matrix product."""
+        q, k, v = (
+            self.qkv(tokens)
+            .view(-1, count, 3 * _HEADS, self.width // _HEADS)
+            .transpose(1, 2)
+            .split(_HEADS, 1)
+        )
+        attention = (q @ k.transpose(2, 3) * (self.width // _HEADS) ** -0.5).softmax(-1)
+        tokens = tokens + self.project((attention @ v).transpose(1, 2).reshape(-1, self.width))
+        return tokens + self.mlp(tokens)
+
+
+class Pass(nn.Module):
+    def __init__(self, recipe: Recipe, count: int, reach: float) -> None:
+        super().__init__()
+        config, line = recipe.offsets, torch.tensor([-reach, 0, reach])
+        self.count, self.reach, self.width = count, reach, config.width
+        self.patch = nn.Buffer(torch.cartesian_prod(line, line) * 2 - 1, persistent=False)
+        self.embed = nn.Linear(9 * config.channels + 2, config.width)
+        self.identity = nn.Parameter(torch.randn(count, config.width) * 0.2)
+        self.mixers = nn.ModuleList(Mixer(config.width) for _ in range(config.layers))
+        self.norm = nn.LayerNorm(config.width)
+        self.move = zeroed(nn.Linear(config.width, 2))
+
+    def forward(self, features: Tensor, points: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor]:
+        patches = functional.grid_sample(features, points[:, :, None] * 2 + self.patch, align_corners=False)
+        seen = torch.cat([patches.permute(0, 2, 1, 3).flatten(2), (points - 0.5) * 4], 2)
+        tokens = self.embed(seen.flatten(0, 1)).view(-1, self.count, self.width) + self.identity
+        tokens = tokens.flatten(0, 1) if memory is None else tokens.flatten(0, 1) + memory
+        for mixer in self.mixers:
+            tokens = mixer(tokens, self.count)
+        tokens = self.norm(tokens)
+        return points + self.move(tokens).float().view(-1, self.count, 2) * self.reach, tokens
+
+
+class LightOffsets(nn.Module):
+    def __init__(self, recipe: Recipe, mean: np.ndarray, encoder: Encoder, download: bool) -> None:
+        super().__init__()
+        self.config = config = recipe.offsets
+        self.laterals = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(channels, config.channels, 1, bias=False), nn.BatchNorm2d(config.channels)
+            )
+            for channels in encoder.channels
+        )
+        self.smooth = conv_block(config.channels, config.channels, 3, groups=config.channels)
+        self.passes = nn.ModuleList(Pass(recipe, len(mean), reach) for reach in config.patches)
+        self.doubt = nn.Sequential(nn.Linear(config.width, 32), nn.ReLU(), zeroed(nn.Linear(32, 1)))
+        self.beside = nn.Buffer(torch.from_numpy(neighbours(mean, 2)), persistent=False)
+
+    def forward(self, features: Features, points: Tensor) -> Refined:
+        levels = [lateral(level) for lateral, level in zip(self.laterals, features.pyramid, strict=True)]
+        fused = levels.pop()
+        while levels:
+            fused = levels.pop() + functional.interpolate(fused, scale_factor=2, mode="nearest")
+        fused = self.smooth(fused).float().contiguous()
+        passes, memory = [], None
+        for refine in self.passes:
+            points, memory = refine(fused, points.detach(), memory)
+            passes.append(points)
+        return Refined(passes, self.doubt(memory).float().view(-1, points.shape[1]))
+
+    def loss(self, refined: Refined, batch: Batch) -> Tensor:
+        """Each pass's mean error in eye distances, and the Laplace likelihood of the last one's."""
+        gaps = (torch.stack(refined.passes) - batch.points) * batch.units
+        errors = lengths(gaps)
+        counted = lengths(self._forgive(gaps, batch)) if self.config.contour_slack else errors
+        assert refined.doubt is not None
+        faceless = 1 - batch.labelled.amax(1, keepdim=True)
+        error = torch.where(faceless > 0, _FACELESS_ERROR, errors[-1].detach()) / _HALF_CONFIDENT
+        # Laplace's negative log-likelihood, made linear where the model is far too sure.
+        surprise = error.log() - refined.doubt
+        likelihood = torch.where(surprise < 1, surprise.clamp(max=1).exp(), torch.e * surprise) - surprise - 1
+        confidence = labelled_mean(likelihood, batch.labelled + faceless)
+        return labelled_mean(counted, batch.labelled).sum(0) + _CONFIDENCE_WEIGHT * confidence
+
+    def _forgive(self, gaps: Tensor, batch: Batch) -> Tensor:
+        """Shrink the part of each error that runs along the contour, where labels are least certain."""
+        ends = (batch.points[:, self.beside] - batch.points[:, :, None]) * batch.units[:, None]
+        ends = functional.normalize(ends, dim=-1)
+        # Of length one between two neighbours in a line, and shorter at a corner or a contour's end.
+        along = (ends[:, :, 0] - ends[:, :, 1]) / 2
+        return gaps - self.config.contour_slack * (gaps * along).sum(-1, keepdim=True) * along
+
+
+def confidence(doubt: Tensor) -> Tensor:
+    return torch.sigmoid(-2 * doubt)

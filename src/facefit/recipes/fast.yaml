@@ -1,0 +1,28 @@
+# The default: under 5 MB, trained in minutes on a laptop.
+crop: {size: 128, scale: 1.2}
+augment:
+  rotate: 0.7
+  zoom: 0.06
+  shift: 0.03
+  stretch: 0.05
+  loose: 0.06
+  blur: 0.2
+  grey: 0.15
+  colour: 0.25
+  occlude: 0.4
+  faceless: 0.015
+encoder: {name: mobilenetv2_100.ra_in1k, stride: 16}
+head: priors
+priors: {pool: flatten, width: 128}
+pose: {predict: auto, width: 24}
+offsets: {kind: light}
+train:
+  optimizer: muon
+  weight_decay: 0.05
+  clip: 1.0
+  head_weight: 0.02
+  min_steps: 2500
+  max_steps: 100000
+  backbone: {epochs: 10, lr: 3.0e-3, warmup: 0.1}
+  offsets: {epochs: 6, lr: 3.0e-3, warmup: 0.1}
+  joint: {epochs: 90, lr: 3.0e-3, warmup: 0.02, decay: linear}
