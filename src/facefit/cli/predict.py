@@ -22,10 +22,10 @@ BoxesOption = Annotated[Path | None, typer.Option(metavar="CSV", help="Boxes to 
 
 def predict(
     model: ModelArgument,
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Photos, or folders of them.")],
+    inputs: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.")],
     boxes: BoxesOption = None,
     detector: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="YuNet's .onnx, not to download it.")
+        Path | None, typer.Option(metavar="FILE", help="A copy of YuNet, in place of the download.")
     ] = None,
     threshold: Annotated[
         float, typer.Option(min=0.1, max=1, help="The least score of a detected face.")
