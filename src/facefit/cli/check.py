@@ -66,11 +66,12 @@ def _print(checked: "Checked", summary: dict[str, Any]) -> None:
     # Errors come last, where a long list of warnings cannot push them off the screen.
     for problem in sorted(checked.problems, key=lambda problem: problem.severity == "error"):
         out.print(f"{problem.severity}: {problem}", style="red" if problem.severity == "error" else None)
+    scheme = checked.scheme
     lines = {
         "Format": checked.format,
         "Faces": f"{checked.faces} ({summary['photos']} usable photos, {summary['groups']} groups)",
-        "Scheme": checked.scheme
-        and f"{checked.scheme.name}: {checked.scheme.points} points, {len(checked.scheme.mirror or [])} mirror pairs",
+        "Scheme": scheme
+        and f"{scheme.name}: {scheme.points} points, {len(scheme.mirror or [])} mirror pairs",
         "Splits": ", ".join(f"{count} {split}" for split, count in summary["splits"].items() if count),
         "Subsets": ", ".join(f"{count} {name}" for name, count in summary["subsets"].items()),
         "Sheet": summary["contact_sheet"],

@@ -43,6 +43,10 @@ class Checked:
 def check_dataset(path: Path, scheme: str | Path | None = None, previous: Snapshot | None = None) -> Checked:
     folder = read_folder(path)
     checked = Checked(folder.format, len(folder.samples), folder.problems)
+    labelled = {sample.image for sample in folder.samples}
+    if checked.ok and not folder.only and (bare := [path for path in folder.photos if path not in labelled]):
+        others = f", nor have {len(bare) - 1} others" if len(bare) > 1 else ""
+        folder.warn(folder.name(bare[0]), "no-labels", f"this photo has no labelled face{others}")
     samples, looks = _usable(folder, scheme)
     if samples:
         if (folder.root / MANIFEST).is_file():
@@ -123,11 +127,10 @@ def _place(
 
     leaks = outranked(groups, splits)
     for face, other in leaks.items():
-        named = samples[face].group and samples[face].group == samples[other].group
-        relation = f"is in group {samples[face].group} with" if named else "shares its photo, or a copy, with"
-        message = (
-            f"left out: this {splits[face]} face {relation} {splits[other]} face {samples[other].source}"
-        )
+        twin = samples[other]
+        named = twin.group and twin.group == samples[face].group
+        relation = f"is in group {twin.group} with" if named else "shares its photo, or a copy, with"
+        message = f"left out: this {splits[face]} face {relation} {splits[other]} face {twin.source}"
         checked.problems.append(Problem(samples[face].source, "shared-between-splits", message, "warning"))
     copies = {later: first for first, later in reversed(grouping.copies) if not leaks.keys() & {first, later}}
     for later, first in copies.items():
@@ -183,4 +186,4 @@ def _notes(checked: Checked, leaks: int, faulty: int) -> Iterator[str]:
         yield f"Faces with no box, for which the labels' extent stands in: {boxless}."
     filled = {record.split for record in checked.records if not record.excluded}
     if empty := [split for split in ("train", "val", "test") if split not in filled]:
-        yield f"No {' or '.join(empty)} faces: to train, three unrelated photos not marked as test are needed."
+        yield f"No {' or '.join(empty)} faces: training needs three unrelated photos not marked as test."

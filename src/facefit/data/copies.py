@@ -13,7 +13,7 @@ from facefit.data.photos import Look
 _PHOTO_BITS = 4
 _FACE_BITS = 10  # wider, because two labellings of one face frame it a little differently
 _CANDIDATES = 4  # frames of a video all resemble each other; the nearest few are enough to chain them
-_SAME_DETAIL = 0.93
+_SAME_DETAIL = 0.88  # different people in one studio reach 0.84
 
 
 def find_copies(looks: Sequence[Look]) -> list[tuple[int, int]]:
@@ -47,14 +47,15 @@ def _hash(thumbnail: np.ndarray) -> np.uint64:
 
 
 def _detail(thumbnail: np.ndarray) -> np.ndarray:
-    """What is left without the broad light and shade that all faces share, and without the finest grain."""
+    """Fine detail at an even contrast. Broad shading and a head's outline are much alike in all portraits."""
     pixels = thumbnail.astype(np.float32)
-    return cv2.GaussianBlur(pixels, (0, 0), 0.7) - cv2.GaussianBlur(pixels, (0, 0), 2)
+    detail = cv2.GaussianBlur(pixels, (0, 0), 0.5) - cv2.GaussianBlur(pixels, (0, 0), 1.2)
+    return detail / (np.sqrt(cv2.GaussianBlur(detail**2, (0, 0), 1.5)) + 0.5)
 
 
 def _same_face(a: np.ndarray, b: np.ndarray) -> bool:
     a, b = _detail(a), _detail(b)
-    if min(a.std(), b.std()) < 0.5:  # blank: nothing to compare
+    if min(a.std(), b.std()) < 0.2:  # blank: nothing to compare
         return False
     return bool(cv2.matchTemplate(a, b[2:-2, 2:-2], cv2.TM_CCOEFF_NORMED).max() > _SAME_DETAIL)
 

@@ -122,7 +122,7 @@ def _odd_shapes(shapes: np.ndarray, mean: np.ndarray, scheme: Scheme) -> Iterato
             continue
         if pairs := _crossed(aligned[face], mean, scheme):
             yield face, "swapped", f"left and right are swapped for points {pairs}"
-        elif errors[face] > 0.9 and len(far) > len(mean) / 3:
+        elif errors[face] > 0.9 and np.median(gaps[face]) > 0.8:
             yield (
                 face,
                 "scrambled",

@@ -11,7 +11,7 @@ from facefit.errors import FacefitError
 from facefit.inference.images import decode_image, read_bytes
 
 MIN_POINTS = 4
-MAX_POINTS = 5000
+MAX_POINTS = 2000
 
 
 @dataclass(frozen=True, eq=False, slots=True)

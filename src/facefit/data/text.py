@@ -12,8 +12,8 @@ import yaml
 
 from facefit.errors import FacefitError
 
-MAX_LABEL_BYTES = 1 << 30
-MAX_YAML_BYTES = 1 << 20
+MAX_LABEL_BYTES = 512 << 20
+MAX_SMALL_BYTES = 1 << 20  # a scheme, or one face
 MAX_DEPTH = 64
 MAX_COORDINATE = 1e7
 
@@ -43,9 +43,9 @@ def read_text(path: Path, limit: int = MAX_LABEL_BYTES) -> str:
         raise LabelError("this is not UTF-8 text; save the file as UTF-8", line, path) from None
 
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
+def read_lines(path: Path, limit: int = MAX_LABEL_BYTES) -> list[tuple[int, str]]:
     """The lines that are neither blank nor a # comment, stripped, each with its number."""
-    lines = enumerate(map(str.strip, read_text(path).splitlines()), 1)
+    lines = enumerate(map(str.strip, read_text(path, limit).splitlines()), 1)
     return [(number, line) for number, line in lines if line and not line.startswith("#")]
 
 
@@ -61,7 +61,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_yaml(path: Path) -> Any:
-    text = read_text(path, MAX_YAML_BYTES)
+    text = read_text(path, MAX_SMALL_BYTES)
     try:
         depth = 0
         for event in yaml.parse(text):
@@ -73,7 +73,9 @@ def read_yaml(path: Path) -> Any:
                 )
                 raise LabelError(f"the YAML {fault}", event.start_mark.line + 1, path)
         return yaml.safe_load(text)
-    except yaml.YAMLError as error:
+    except LabelError:
+        raise
+    except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         message = f"not valid YAML: {getattr(error, 'problem', error)}"
         raise LabelError(message, mark.line + 1 if mark else None, path) from None

@@ -54,6 +54,7 @@ def read_folder(path: Path) -> Folder:
     folder = Folder(only.parent if only else path.resolve(), only)
     if (folder.root / MANIFEST).is_file() and (only is None or only.name == MANIFEST):
         folder.format, folder.samples = "facefit snapshot", Snapshot.open(folder.root).samples()
+        folder.only = folder.root / MANIFEST
         return folder
 
     found: dict[Format, list[Path]] = defaultdict(list)

@@ -10,7 +10,8 @@ from facefit.data.text import LabelError, numbers, read_json
 
 
 def claims(file: Path, head: str) -> bool:
-    return head.lstrip().startswith("{") and '"keypoints"' in head and '"shapes"' not in head
+    # A list is a model's results, not a dataset.
+    return not head.lstrip().startswith("[") and '"keypoints"' in head and '"shapes"' not in head
 
 
 def read(folder: Folder, files: list[Path]) -> None:
@@ -25,7 +26,7 @@ def read(folder: Folder, files: list[Path]) -> None:
             faces = [
                 (place, face)
                 for place, face in enumerate(document["annotations"])
-                if face.get("keypoints") and not face.get("iscrowd")
+                if face.get("keypoints") and face.get("iscrowd") not in (1, "1")
             ]
             used = {str(face.get("category_id")) for _, face in faces}
             chosen = face_class({key: str(categories.get(key, {}).get("name", key)) for key in used})
@@ -44,7 +45,7 @@ def _add(folder: Folder, file: Path, source: str, face: dict, photos: dict[str, 
         raise LabelError(f"image_id {face['image_id']} is not among the images")
     # COCO-WholeBody's `keypoints` are the body's.
     points_key, box_key = ("face_kpts", "face_box") if "face_kpts" in face else ("keypoints", "bbox")
-    values = numbers(face[points_key], "a keypoint")
+    values = numbers([np.nan if value is None else value for value in face[points_key]], "a keypoint")
     if len(values) % 3 or (points_key == "keypoints" and named and len(values) != 3 * named):
         expected = f"the {named} points that its category names" if named else "each point"
         raise LabelError(f"keypoints has {len(values)} numbers, where x, y and v are needed for {expected}")

@@ -84,7 +84,7 @@ class Folder:
         except LabelError as error:
             source = self.source(error.path or file, error.line or line)
             self.problems.append(Problem(source, "bad-label", error.message))
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
             # A document that parses, but does not have its format's structure.
             fault = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
             message = f"not laid out as {self.format} should be: {fault}"
@@ -170,9 +170,6 @@ class Folder:
 
 def in_order(names: Iterable[str]) -> list[str]:
     """The order of named points where the format gives none: by name, with numbers as numbers."""
-    names = set(names)
-    if len(names) > MAX_POINTS:
-        raise LabelError(f"{len(names)} point names is over the limit of {MAX_POINTS}")
     return sorted(names, key=lambda name: (natural(name), name))
 
 

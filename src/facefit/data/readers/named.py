@@ -101,15 +101,9 @@ def add_drafts(folder: Folder, drafts: list[Draft], declared: list[str] | None =
     usual = {name: counts.most_common(1)[0][0] for name, counts in lengths.items()}
     # A name on one face alone is a slip of the keyboard, and would add a point to every face.
     slips = {name for name, counts in lengths.items() if counts.total() == 1 and len(drafts) >= 5}
-    order: list[str] = []
-    for draft in drafts[:1]:
-        with folder.reading(draft.file):
-            names = _order(usual.keys() - slips, declared)
-            if (count := sum(usual.get(name, 1) for name in names)) > MAX_POINTS:
-                raise LabelError(f"{count} points is over the limit of {MAX_POINTS}")
-            order = names
-            break
-        return
+    order = _order(usual.keys() - slips, declared)
+    if (count := sum(usual.get(name, 1) for name in order)) > MAX_POINTS:
+        raise LabelError(f"{count} points is over the limit of {MAX_POINTS}", path=drafts[0].file)
     for draft in drafts:
         with folder.reading(draft.file, draft.line) as source:
             for name, points in draft.parts.items():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from facefit.data.readers.folder import Folder
-from facefit.data.text import LabelError, number, read_lines
+from facefit.data.text import MAX_SMALL_BYTES, LabelError, number, read_lines
 
 _FACE_NUMBER = re.compile(r"\s*_\d+$")
 
@@ -25,7 +25,7 @@ def read(folder: Folder, files: list[Path]) -> None:
 
 def _points(file: Path) -> np.ndarray:
     stated, line, rows = None, 1, []
-    for line, text in read_lines(file):
+    for line, text in read_lines(file, MAX_SMALL_BYTES):
         key, colon, value = text.partition(":")
         try:
             if colon and not rows:

@@ -40,6 +40,7 @@ _CORNERS = (
     "left top right bottom",
 )
 _CORNER_AND_SIZE = ("x y w h", "x y width height", "left top width height")
+_SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "average", "mean")
 _AXES = {"x": "x", "y": "y", **dict.fromkeys(["v", "vis", "visible", "visibility"], "v")}
 
 
@@ -104,6 +105,8 @@ def read(folder: Folder, files: list[Path]) -> None:
             split, group, file_split = _first(_SPLIT, rest), _first(_GROUP, rest), folder.split_of(file)
             for row in table:
                 with folder.reading(file, row.line) as source:
+                    if row.text(photo).lower().rstrip(":") in _SUMMARY_ROWS:
+                        continue
                     folder.add(
                         source,
                         folder.photo(row.text(photo), file),
