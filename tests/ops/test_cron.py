@@ -77,7 +77,7 @@ def test_refusals(text, advice):
 def test_the_crontab_line_keeps_odd_names_as_text(tmp_path):
     folder = tmp_path / "100% of Zoé's $HOME; faces"
     folder.mkdir()
-    line = Cron.parse("@daily").crontab_line(folder, ["echo", "a b", "$(date) 5%"], Path("log"))
+    line = Cron.parse("@daily").crontab_line(folder, [["echo", "a b", "$(date) 5%"]], Path("log"))
     assert line.startswith("0 0 * * * cd ")
     assert line.count("%") == line.count("\\%") == 2
     subprocess.run(["sh", "-c", line.split(maxsplit=5)[5].replace("\\%", "%")], check=True)

@@ -41,3 +41,11 @@ def mlflow_server(tmp_path_factory, postgres_server, s3_server):
 
     with mlflow_server(tmp_path_factory.mktemp("mlflow"), postgres_server, s3_server) as server:
         yield server
+
+
+@pytest.fixture
+def kfp_server():
+    from tests.services.kfp_api import kfp_api
+
+    with kfp_api() as api:
+        yield api

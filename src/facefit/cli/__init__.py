@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from facefit.cli import cache, data, evaluate, models, predict, run, ui
+from facefit.cli import cache, data, evaluate, models, predict, run, runs, schedule, ui
 from facefit.errors import FacefitError
 
 app = typer.Typer(
@@ -15,8 +15,10 @@ app = typer.Typer(
 )
 app.command()(run.demo)
 app.command()(run.run)
+app.add_typer(runs.app, name="runs")
 app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
+app.add_typer(schedule.app, name="schedule")
 app.command()(ui.ui)
 app.command()(evaluate.evaluate)
 app.command()(predict.predict)

@@ -19,3 +19,7 @@ Smoke = Annotated[bool, Option("--smoke", help="Run every step on a few batches,
 Experiment = Annotated[bool, Option("--experiment", help="Score on validation faces, and register nothing.")]
 IfChanged = Annotated[bool, Option("--if-changed", help="Train only if data, recipe or code has changed.")]
 Cluster = Annotated[str | None, Option(metavar="URL", help="Submit to Kubeflow Pipelines at this address.")]
+ClusterAddress = Annotated[
+    str | None,
+    Option(metavar="URL", help="Kubeflow Pipelines' address. By default, cluster.url in facefit.yaml."),
+]

@@ -110,8 +110,10 @@ class Cron:
         times = croniter(self.text, after)
         return [times.get_next(datetime) for _ in range(count)]
 
-    def crontab_line(self, folder: Path, command: Sequence[str], log: Path) -> str:
-        line = f"cd {shlex.quote(str(folder))} && {shlex.join(command)} >> {shlex.quote(str(log))} 2>&1"
+    def crontab_line(self, folder: Path, commands: Sequence[Sequence[str]], log: Path) -> str:
+        """A line that runs `commands` in `folder`, each only if the one before it succeeded."""
+        script = " && ".join(map(shlex.join, commands))
+        line = f"cd {shlex.quote(str(folder))} && ({script}) >> {shlex.quote(str(log))} 2>&1"
         if "\n" in line or "\\%" in line:
             raise FacefitError("a crontab line cannot hold a line break, or a backslash before %")
         # cron ends the command at a bare %, even inside quotes.
