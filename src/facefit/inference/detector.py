@@ -15,7 +15,7 @@ THRESHOLD = 0.6  # OpenCV's own 0.9 misses one in twenty of 300W's test faces.
 
 _MAX_DOWNLOAD = 1 << 20
 # YuNet finds faces of about 10 to 300 pixels, so a photo is searched at up to three sizes.
-_FINE, _MIDDLE, _COARSE = 1280, 400, 144
+_FINEST, _FINE, _MIDDLE, _COARSE = 2048, 1280, 400, 144
 _LARGEST_FACE = 280
 _BORDER = 24
 
@@ -87,7 +87,8 @@ def _pyramid(rgb: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
     """Each size to search, with its border. The last has one, for a face that fills the photo."""
     longest = max(rgb.shape[:2])
     if longest > 1.5 * _COARSE:
-        yield (rgb := _resize(rgb, min(longest, _FINE))), 0
+        # Half size keeps every face that has pixels enough for landmarks, at a quarter of the cost.
+        yield (rgb := _resize(rgb, min(longest, max(longest // 2, _FINE), _FINEST))), 0
     if longest > 2 * _MIDDLE:
         yield (rgb := _resize(rgb, _MIDDLE)), 0
     yield _resize(rgb, _COARSE), _BORDER
