@@ -22,6 +22,15 @@ SETTINGS_FILE = "facefit.yaml"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"
 
 
+def check_name(name: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise FacefitError(
+            f"{name!r} cannot be a model's name: use up to 63 letters, digits, '.', '_' and '-', "
+            "starting with a letter or a digit"
+        )
+    return name
+
+
 class Settings(BaseModel):
     """What does not change between runs."""
 
@@ -101,12 +110,7 @@ class Project:
                 "this project has no data of its own yet: add some with `facefit data add PATH`, "
                 f"or choose a model with --name (the demo's is {DEMO!r})"
             )
-        if not re.fullmatch(NAME_PATTERN, name):
-            raise FacefitError(
-                f"{name!r} cannot be a model's name: use up to 63 letters, digits, '.', '_' and '-', "
-                "starting with a letter or a digit"
-            )
-        return name
+        return check_name(name)
 
     def name_for(self, dataset: Path, given: str | None = None) -> str:
         """The name that `dataset` goes under: the one given, else the project's, else its folder's."""

@@ -37,8 +37,11 @@ def test_data(tmp_path, monkeypatch):
     for name in ("data.dvc", "facefit.yaml"):
         shutil.copy(name, tmp_path / "clone")
     monkeypatch.chdir(tmp_path / "clone")
+    (tmp_path / "clone/.git").mkdir()
     assert facefit("data", "pull", "--json")["hash"] == added["hash"]
+    assert (tmp_path / "clone/data/.gitignore").read_text() == "*\n"
     assert facefit("data", "add", "data", "--json")["hash"] == added["hash"]
+    assert (tmp_path / "clone/data.dvc").read_text() == (tmp_path / "project/data.dvc").read_text()
 
 
 def test_models(bench):

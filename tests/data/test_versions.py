@@ -211,7 +211,7 @@ def test_the_demo_regenerates_to_data_dvc_and_keeps_to_itself(tmp_path, faces):
     assert Project.open(root).own_name is None
     shipped = DvcFile(Path(__file__).parents[2]).read()
     if shipped.name == "demo":  # A checkout that has become someone's project tracks their data instead.
-        assert demo.hash == shipped.hash, "the demo's faces changed: run `facefit demo`, and commit data.dvc"
+        assert demo.hash == shipped.hash, "the demo's faces changed: run `facefit data pull`, commit data.dvc"
 
     mine = project(root).add(faces)
     again = demo_project(root)
@@ -249,5 +249,5 @@ def test_s3_that_is_down(tmp_path, monkeypatch, silent):
             monkeypatch.setattr(outages, "PATIENCE_SECONDS", 0.3)
         for name, value in s3_environment(f"http://127.0.0.1:{server.getsockname()[1]}").items():
             monkeypatch.setenv(name, value)
-        with pytest.raises(FacefitError, match="^cannot use the data remote s3://bucket/dvc: [^\n]+$"):
+        with pytest.raises(FacefitError, match=r"^cannot use the data remote s3://bucket/dvc: [^\n]+$"):
             project(tmp_path, "s3://bucket/dvc").latest_pushed("faces")

@@ -38,7 +38,11 @@ def expected(photo):
 def test_pyfunc(photo):
     model = mlflow.pyfunc.load_model("models:/faces@champion")
     data = photo.read_bytes()
-    answer = model.predict(pd.DataFrame({"image": [data] * 3, "boxes": [BOXES, [], BOXES[:1]]}))
+    answer = model.predict(
+        pd.DataFrame(
+            {"image": [data, data, base64.b64encode(data).decode()], "boxes": [BOXES, [], BOXES[:1]]}
+        )
+    )
     np.testing.assert_array_equal(answer.points[0], expected(photo))
     assert (answer.points[1], len(answer.points[2]), answer.confidence[0]) == ([], 1, None)
     assert model.metadata.get_input_schema().input_names() == ["image", "boxes"]

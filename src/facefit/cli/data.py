@@ -7,7 +7,6 @@ import typer
 
 from facefit.cli.check import check
 from facefit.cli.output import JsonFlag, err, out, print_json, print_table
-from facefit.errors import FacefitError
 
 if TYPE_CHECKING:
     from facefit.data.versions import DataVersions
@@ -121,12 +120,15 @@ def pull(
     as_json: JsonFlag = False,
 ) -> None:
     """Download the version that data.dvc names."""
+    from facefit.data.demo import demo_project
+    from facefit.data.versions import DataVersions
     from facefit.project import DEMO
 
     versions = _versions()
     name = _name(versions, name)
     if name == DEMO and not versions.project.settings.remote:
-        raise FacefitError("the demo's faces are drawn, not downloaded: run `facefit demo`")
+        # The demo's faces are drawn, not downloaded.
+        versions = DataVersions(demo_project())
     pulled = versions.pull(name, latest)
     if as_json:
         newer = pulled.newer.hash if pulled.newer else None

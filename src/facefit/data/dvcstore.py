@@ -5,6 +5,7 @@ lock, sends no usage report, and cannot disturb a DVC or git repository of the u
 """
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
@@ -30,8 +31,12 @@ class Cache:
         self.objects = get_odb(localfs, str(folder / "files" / "md5"), type=["hardlink", "copy"])
 
     def hash(self, folder: Path) -> str:
-        """What `dvc add` would call the folder, without '.dir'."""
-        _, _, tree = build(self.objects, str(folder), localfs, "md5", dry_run=True)
+        """What `dvc add` would call the folder, without '.dir'. The .gitignore of a pulled copy aside."""
+        tree = Tree()
+        for parts, meta, file in build(self.objects, str(folder), localfs, "md5", dry_run=True)[2]:
+            if parts != (".gitignore",):
+                tree.add(parts, meta, file)
+        tree.digest()
         return tree.oid.removesuffix(".dir")
 
     def add(self, folder: Path) -> tuple[str, int, int]:
@@ -66,6 +71,9 @@ class Remote:
         from dvc.fs import get_cloud_fs
 
         self.url = url
+        if os.environ.get("AWS_CONFIG_FILE") == os.devnull:
+            # DVC fails on this usual way to say "none". To it and to boto3, a missing file says the same.
+            os.environ["AWS_CONFIG_FILE"] = f"{os.devnull}/none"
         with self._reaching():
             timeouts = {"connect_timeout": 10, "read_timeout": 20} if url.startswith("s3://") else {}
             kind, config, self.path = get_cloud_fs({}, url=url, **timeouts)

@@ -75,8 +75,13 @@ class DataVersions:
     def _snapshot(
         self, source: Path, name: str, scheme: str | Path | None, latest: DataVersion | None
     ) -> DataVersion:
-        from facefit.data.snapshot import Snapshot, write_snapshot
+        from facefit.data.snapshot import MANIFEST, Snapshot, write_snapshot
 
+        # A pulled data/ is a version already, and a snapshot of a snapshot would be another.
+        pulled = scheme is None and (source / MANIFEST).is_file()
+        if latest and pulled and self._cache.hash(source) == latest.hash and self._is_local(latest.hash):
+            self.checkout(latest.hash)
+            return latest
         # A clone with no remote cannot have the last version. The same files give the same hash without it.
         known = latest is not None and (bool(self.project.settings.remote) or self._is_local(latest.hash))
         previous = Snapshot.open(self.checkout(latest.hash)) if latest and known and name != DEMO else None
@@ -155,18 +160,17 @@ class DataVersions:
     def push(self, name: str) -> Pushed:
         """Upload every version that is on this machine, and then point the name at the latest."""
         latest, remote = self.resolve(name), self._remote("nowhere to push to")
-        theirs, history = self._pushed(name), self.history(name)
-        local = [version for version in history if self._cache.has(version.hash)]
+        self._pushed(name)  # A small request, which finds out soon if the remote is down.
+        local = [version for version in self.history(name) if self._cache.has(version.hash)]
         files = sum(remote.push(self._cache, version.hash) for version in local)
         if latest not in local and not remote.has(latest.hash):
             raise FacefitError(
                 f"data version {latest.hash[:12]} is neither here nor on the remote: add it again"
             )
-        # Read again: the upload took a while.
-        theirs = self._pushed(name) or theirs
-        # A push from an old clone must not send a schedule back to old data.
-        behind = latest.hash in {version.hash for version in theirs} and latest.added <= theirs[-1].added
+        theirs = self._pushed(name)
         known = {version.hash for version in theirs}
+        # A push from an old clone must not send a schedule back to old data.
+        behind = latest.hash in known and latest.added <= theirs[-1].added
         new = [version for version in local if version.hash not in known]
         versions = _distinct([*theirs, *new, theirs[-1] if behind else latest])
         remote.write_pointer(name, dump_document(_document(versions)))
@@ -174,7 +178,7 @@ class DataVersions:
 
     def pull(self, name: str, latest: bool = False) -> Pulled:
         """Fetch the version that data.dvc names, or else the one that was pushed last."""
-        theirs = self._pushed(name)
+        theirs = [] if name == DEMO and not self.project.settings.remote else self._pushed(name)
         with self._lock("add"):
             history, tracked = self.history(name), DvcFile(self.project.root).read()
             pinned = tracked is not None and tracked.name == name
@@ -225,9 +229,8 @@ class DataVersions:
         if not target.exists():
             return True
         # The first test spares a user's own photos from being hashed.
-        alike = {item.name for item in target.iterdir()} == {
-            item.name for item in self._folder(digest).iterdir()
-        }
+        present = {item.name for item in target.iterdir()} - {".gitignore"}
+        alike = present == {item.name for item in self._folder(digest).iterdir()}
         return alike and self._cache.has(self._cache.hash(target))
 
     def _fill_data(self, snapshot: Path) -> Path:
@@ -235,6 +238,9 @@ class DataVersions:
         with self._scratch() as fresh:
             # Copies and not links: people edit what they find here.
             shutil.copytree(snapshot, fresh, copy_function=shutil.copyfile)
+            if any((folder / ".git").exists() for folder in target.absolute().parents):
+                # Keeps the faces out of `git add .` without editing the user's own .gitignore.
+                write_text(fresh / ".gitignore", "*\n")
             if target.exists():
                 target.rename(fresh.with_name("replaced"))
             fresh.rename(target)

@@ -30,11 +30,12 @@ def requirements() -> list[str]:
 def save_model(folder: Path, onnx: Path, weights: Path, trained_on: set[str]) -> None:
     import mlflow.pyfunc
     from mlflow.models import ModelSignature
-    from mlflow.types.schema import Array, ColSpec, DataType, Schema
+    from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
     table = Array(Array(DataType.double))
+    # Boxes are numbers of any type: as doubles, MLflow would refuse [10, 20, 90, 100].
     signature = ModelSignature(
-        Schema([ColSpec(DataType.binary, "image"), ColSpec(table, "boxes")]),
+        Schema([ColSpec(DataType.binary, "image"), ColSpec(Array(Array(AnyType())), "boxes")]),
         Schema(
             [
                 ColSpec(Array(table), "points"),

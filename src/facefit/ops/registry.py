@@ -14,7 +14,7 @@ from facefit.errors import FacefitError
 from facefit.ops import tracking
 from facefit.ops.gate import Decision
 from facefit.ops.packaging import ONNX, TRAINED_ON, WEIGHTS, save_model
-from facefit.project import Project
+from facefit.project import Project, check_name
 from facefit.stored import dump_document, parse_document
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def aliased(client: "MlflowClient", name: str, alias: str = CHAMPION) -> str | N
 
 def versions(client: "MlflowClient", name: str) -> list["ModelVersion"]:
     """Oldest first."""
-    query = f"name = '{Project(Path()).name(name)}'"
+    query = f"name = '{check_name(name)}'"
     found = _every(lambda token: client.search_model_versions(query, max_results=1000, page_token=token))
     return sorted(found, key=lambda version: int(version.version))
 

@@ -27,18 +27,13 @@ class ServedLandmarker(PythonModel):
         for row, (image, boxes) in enumerate(zip(model_input["image"], model_input["boxes"], strict=True)):
             try:
                 rows.append(self._answer(image, boxes))
-            except ValueError as error:
+            except (TypeError, ValueError) as error:
                 raise MlflowException.invalid_parameter_value(f"row {row}: {error}") from None
         return pd.DataFrame(rows, columns=["points", "confidence", "pose"])
 
-    def _answer(self, image: bytes, boxes: Any) -> dict[str, Any]:
-        try:
-            rgb = self.decode(bytes(image))
-        except ValueError as error:
-            # MLflow's server decodes base64 for some of its request shapes and not for others.
-            if not image.isascii():
-                raise error
-            rgb = self.decode(base64.b64decode(image))
+    def _answer(self, image: bytes | str, boxes: Any) -> dict[str, Any]:
+        # Some of MLflow's routes leave base64 as it came. No photo's own bytes are all ASCII.
+        rgb = self.decode(base64.b64decode(image) if isinstance(image, str) or image.isascii() else image)
         corners = [np.asarray(box, np.float64) for box in boxes]
         if any(box.shape != (4,) for box in corners):
             raise ValueError("boxes must be a list of [x1, y1, x2, y2]")
