@@ -13,7 +13,8 @@ from facefit.data.photos import Look
 _PHOTO_BITS = 4
 _FACE_BITS = 10  # wider, because two labellings of one face frame it a little differently
 _CANDIDATES = 4  # frames of a video all resemble each other; the nearest few are enough to chain them
-_SAME_DETAIL = 0.88  # different people in one studio reach 0.84
+_SAME_DETAIL = 0.9  # different people in one studio reach 0.85
+_WORTH_REFINING = 0.65
 
 
 def find_copies(looks: Sequence[Look]) -> list[tuple[int, int]]:
@@ -57,7 +58,18 @@ def _same_face(a: np.ndarray, b: np.ndarray) -> bool:
     a, b = _detail(a), _detail(b)
     if min(a.std(), b.std()) < 0.2:  # blank: nothing to compare
         return False
-    return bool(cv2.matchTemplate(a, b[2:-2, 2:-2], cv2.TM_CCOEFF_NORMED).max() > _SAME_DETAIL)
+    likeness = _likeness(a, b, 2)
+    if _WORTH_REFINING < likeness <= _SAME_DETAIL:  # again, to half a pixel and at three scales
+        fine = cv2.resize(a, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+        for extra in (-3, 0, 3):
+            scaled = cv2.resize(b, (len(fine) + extra, len(fine) + extra), interpolation=cv2.INTER_CUBIC)
+            likeness = max(likeness, _likeness(fine, scaled, 4 + extra // 2))
+    return likeness > _SAME_DETAIL
+
+
+def _likeness(a: np.ndarray, b: np.ndarray, margin: int) -> float:
+    """The best correlation of the middle of `b` with any part of `a`."""
+    return float(cv2.matchTemplate(a, b[margin:-margin, margin:-margin], cv2.TM_CCOEFF_NORMED).max())
 
 
 def _same_photo(a: np.ndarray, b: np.ndarray) -> bool:

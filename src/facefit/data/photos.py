@@ -68,6 +68,10 @@ def _look(faces: list[Sample]) -> list[Look]:
     header = read_header(data)
     boxes = np.array([extent(face.points) for face in faces], dtype=float)
     sides = np.maximum((boxes[:, 2:] - boxes[:, :2]).max(axis=1), 1)
+    if (
+        len(faces[0].points) < 20
+    ):  # so few points span only the middle of a face, which is too little to go by
+        sides *= 1.8
     reduce = next((r for r in (8, 4, 2) if header.kind == "jpg" and sides.min() >= 1.5 * THUMBNAIL * r), 1)
     grey = cv2.cvtColor(decode_image(data, reduce), cv2.COLOR_RGB2GRAY)
     whole = cv2.resize(grey, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
