@@ -1,4 +1,4 @@
-"""What has to hold before a job goes to a cluster, where a mistake would show only minutes later, in a pod."""
+"""Checks before a job goes to a cluster, where a mistake would show only minutes later, in a pod."""
 
 import ipaddress
 import os
