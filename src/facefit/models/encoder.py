@@ -46,7 +46,8 @@ class Encoder(nn.Module):
     def __init__(self, config: schema.Encoder, download: bool) -> None:
         super().__init__()
         levels = 3 if config.stride == 16 else 4
-        options = {"features_only": True, "feature_cls": "list", "out_indices": range(-4, levels - 4)}
+        # The getter drops the layers after the last feature that is asked for.
+        options = {"features_only": True, "feature_cls": "getter", "out_indices": (1, 2, 3, 4)[:levels]}
         self.trunk = create(config.name, config.pretrained and download, "encoder.name", **options)
         if self.trunk.feature_info.reduction() != [4, 8, 16, 32][:levels]:
             raise FacefitError(f"encoder.name: {config.name} has no features at strides 4 to {config.stride}")
@@ -54,12 +55,32 @@ class Encoder(nn.Module):
         self.mfp = Mfp() if config.mfp else nn.Identity()
         self.stem_channels = MFP_CHANNELS if config.mfp else 3
         widen_input(self.trunk, self.stem_channels)
+        if config.plain_relu:
+            _use_plain_relu(self.trunk)
+        self.frozen = _first_layers(self.trunk, config.frozen)
         self.mean = nn.Buffer(255 * torch.tensor(self.trunk.pretrained_cfg["mean"]).view(1, 3, 1, 1))
         self.gain = nn.Buffer(1 / 255 / torch.tensor(self.trunk.pretrained_cfg["std"]).view(1, 3, 1, 1))
 
     def forward(self, images: Tensor) -> Features:
         stem = self.mfp((images - self.mean) * self.gain)
         return Features(stem, self.trunk(stem))
+
+
+def _use_plain_relu(trunk: nn.Module) -> None:
+    """ReLU6 copies its input for the backward pass, which on a CPU costs a fifth of MobileNetV2's step."""
+    for name, module in list(trunk.named_modules()):
+        if isinstance(module, nn.ReLU6):
+            trunk.set_submodule(name, nn.ReLU(inplace=True))
+
+
+def _first_layers(trunk: nn.Module, count: int) -> list[nn.Module]:
+    """The first `count` convolutions, with their batch norms."""
+    layers = []
+    for module in trunk.modules():
+        count -= isinstance(module, nn.Conv2d)
+        if count >= 0 and isinstance(module, nn.Conv2d | nn.BatchNorm2d):
+            layers.append(module)
+    return layers
 
 
 def create(name: str, pretrained: bool, setting: str, **options: Any) -> Any:

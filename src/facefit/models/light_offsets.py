@@ -92,7 +92,7 @@ class LightOffsets(nn.Module):
         fused = levels.pop()
         while levels:
             fused = levels.pop() + functional.interpolate(fused, scale_factor=2, mode="nearest")
-        fused = self.smooth(fused).float().contiguous()
+        fused = self.smooth(fused).float()
         passes, memory = [], None
         for refine in self.passes:
             points, memory = refine(fused, points.detach(), memory)

@@ -1,7 +1,7 @@
 # `fast` in miniature, from random weights, so that it needs no download.
 crop: {size: 64, scale: 1.2}
 augment: {rotate: 0.5, zoom: 0.06, shift: 0.03, loose: 0.06, colour: 0.2, occlude: 0.2, faceless: 0.015}
-encoder: {name: mobilenetv2_050, pretrained: false, stride: 16}
+encoder: {name: mobilenetv2_050, pretrained: false, stride: 16, plain_relu: true}
 head: priors
 priors: {pool: flatten, width: 128}
 pose: {predict: auto, width: 24}

@@ -1,5 +1,5 @@
 # The default: under 5 MB, trained in minutes on a laptop.
-crop: {size: 128, scale: 1.2}
+crop: {size: 112, scale: 1.2}
 augment:
   rotate: 0.7
   zoom: 0.06
@@ -11,7 +11,7 @@ augment:
   colour: 0.25
   occlude: 0.4
   faceless: 0.015
-encoder: {name: mobilenetv2_100.ra_in1k, stride: 16}
+encoder: {name: mobilenetv2_100.ra_in1k, stride: 16, plain_relu: true, frozen: 4}
 head: priors
 priors: {pool: flatten, width: 128}
 pose: {predict: auto, width: 24}

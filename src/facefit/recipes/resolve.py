@@ -16,6 +16,8 @@ def resolve(recipe: Recipe, scheme: Scheme, faces: int, smoke: bool = False) -> 
     """The recipe for `faces` training faces, with no "auto" left and a number of steps for each stage."""
     if faces < 2:
         raise FacefitError(f"the data has {faces} training faces; add more")
+    if recipe.crop.size % 32 and (recipe.encoder.stride == 32 or recipe.offsets.kind == "vgg"):
+        raise FacefitError(f"crop.size is {recipe.crop.size}, but this network needs a multiple of 32")
     settled: dict[str, Any] = {"hybrid.neighbours": min(recipe.hybrid.neighbours, scheme.points - 1)}
     if recipe.crop.scale == "auto":  # AWMOP 4.2: 10% more than the box, but 20% for WFLW and none for COFW.
         settled["crop.scale"] = {98: 1.2, 29: 1.0}.get(scheme.points, 1.1)
@@ -37,6 +39,8 @@ def resolve(recipe: Recipe, scheme: Scheme, faces: int, smoke: bool = False) -> 
     if not settled["pose.predict"]:
         settled["pose.gamma"] = "none"  # AWMOP's "without HPP" also means γ = 1.
 
+    if not recipe.encoder.pretrained:
+        settled["encoder.frozen"] = 0  # Random filters are not worth keeping.
     if scheme.flip_order() is None:
         settled |= {"augment.flip": 0.0, "export.mirror_average": False}
     if recipe.offsets.kind != "light":

@@ -17,7 +17,7 @@ class Section(BaseModel):
 
 
 class Crop(Section):
-    size: Annotated[int, Field(ge=32, le=1024, multiple_of=32)] = 128
+    size: Annotated[int, Field(ge=32, le=1024, multiple_of=16)] = 128
     scale: Positive | Literal["auto"] = 1.2
     square: bool = True
     around: Literal["labels", "box"] = "labels"
@@ -47,6 +47,8 @@ class Encoder(Section):
     pretrained: bool = True
     stride: Literal[16, 32] = 32
     mfp: bool = False
+    plain_relu: bool = False
+    frozen: Annotated[int, Field(ge=0)] = 0
 
 
 class Priors(Section):

@@ -66,7 +66,10 @@ class Trainer:
         # The offset network's own stage leaves the first stage as it is, batch-norm statistics included.
         self.trained: nn.Module = network.offsets if name == "offsets" and network.offsets else network
         network.to(batches.device, memory_format=torch.channels_last).requires_grad_(False)  # type: ignore[call-overload]
-        self.parameters = list(self.trained.requires_grad_(True).parameters())
+        self.trained.requires_grad_(True)
+        for layer in network.encoder.frozen:
+            layer.requires_grad_(False)
+        self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.optimizers = make_optimizers(network, self.recipe.train)
         self.objective = Objective(network, batches.device)
         self.compute: Any = self.objective
@@ -134,6 +137,8 @@ class Trainer:
     def _enter_training_mode(self) -> None:
         self.network.eval()
         self.trained.train()
+        for layer in self.network.encoder.frozen:
+            layer.eval()
 
     def _agree(self, stop: bool, save: bool) -> tuple[bool, bool]:
         """Every process has to stop, or save, at the same step."""
