@@ -1,10 +1,8 @@
-from typing import NamedTuple
-
 from facefit.components.base import component
 
 
 @component
-def fetch_data(job: str, kfp_run: str) -> NamedTuple("Fetched", [("plan", str), ("changed", bool)]):  # type: ignore[valid-type]
+def fetch_data(job: str, kfp_run: str) -> str:
     """Get the data version, settle the recipe, and open the MLflow run."""
     from facefit.steps.fetch import fetch
 

@@ -24,8 +24,9 @@ def training_pipeline(placement: Placement) -> Any:
     def training(job: str) -> None:
         """Turn a version of labelled faces into a registered, evaluated ONNX landmark model."""
         fetched = place(fetch_data(job=job, kfp_run=dsl.PIPELINE_JOB_ID_PLACEHOLDER))
-        with dsl.If(fetched.outputs["changed"] == True, name="changed"):  # noqa: E712
-            crops = place(crop_faces(plan=fetched.outputs["plan"]))
+        # The local runner takes any condition on a named output for false, so fetch has only one output.
+        with dsl.If(fetched.output != "unchanged", name="changed"):
+            crops = place(crop_faces(plan=fetched.output))
             priors = place(fit_priors(plan=crops.output))
             backbone = place(train_backbone(plan=priors.output), training=True)
             offsets = place(train_offsets(plan=backbone.output), training=True)

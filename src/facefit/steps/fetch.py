@@ -3,6 +3,7 @@
 import os
 import socket
 import tempfile
+import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,8 +45,11 @@ def make_plan(job: Job) -> tuple[Plan, Snapshot]:
     return Plan(job=job, recipe=recipe, data=data, start=start, parts=parts, keys=keys), snapshot
 
 
-def fetch(text: str, kfp_run: str) -> tuple[str, bool]:
-    """Returns the encoded plan, and whether there is anything to train."""
+def fetch(text: str, kfp_run: str) -> str:
+    """Returns the encoded plan, or "unchanged" if there is nothing to train."""
+    if kfp_run.startswith("{{"):
+        # A server that leaves the placeholder unfilled would make every firing resume the first one.
+        kfp_run = os.environ.get("KFP_RUN_ID") or uuid.uuid4().hex
     job = Job.decode(text)
     job = job.model_copy(update={"key": job.key or kfp_run})
     run = None
@@ -88,7 +92,7 @@ def fetch(text: str, kfp_run: str) -> tuple[str, bool]:
             run_id=plan.run_id,
             entries=[*plan.keys.values(), plan.start or ""],
         )
-    return plan.encode(), earlier is None
+    return "unchanged" if earlier else plan.encode()
 
 
 def find_run(client: "MlflowClient", job: Job) -> "Run | None":
