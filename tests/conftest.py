@@ -24,6 +24,14 @@ def small_snapshot(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """A few drawn faces: their `.folder`, `.snapshot`, `.crops`, and `.recipe()` and `.priors()` for them."""
+    from tests.training.drawn import Drawn
+
+    return Drawn(tmp_path_factory.mktemp("drawn"))
+
+
+@pytest.fixture(scope="session")
 def empty_registry(tmp_path_factory):
     """A project with an MLflow database. Copying it is quicker than MLflow's migrations."""
     from facefit.ops.tracking import connect

@@ -1,7 +1,6 @@
 """A pipeline's events, as a line for each step and a bar with the time left."""
 
 import sys
-import time
 from typing import Any, Self
 
 from rich.console import Console
@@ -39,7 +38,7 @@ class Display:
             self.bars.stop()
 
     def __call__(self, event: dict[str, Any]) -> None:
-        step, kind, now = event["step"], event["kind"], time.monotonic()
+        step, kind, now = event["step"], event["kind"], event["time"]
         if kind == "started":
             self.tasks[step] = self.bars.add_task(step, total=None, text=""), now
             self.next_line = now + _PLAIN_SECONDS

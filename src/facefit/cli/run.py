@@ -1,6 +1,5 @@
 """`facefit run`, `demo` and `compile`, and resuming a run."""
 
-import shlex
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -98,7 +97,7 @@ def make_job(
     experiment: bool = False,
     if_changed: bool = False,
 ) -> "Job":
-    """The command line's choices over facefit.yaml's. `data` is versioned here, once the recipe is known good."""
+    """The command line's choices over facefit.yaml's. `data` is versioned once the recipe has loaded."""
     from facefit.data.versions import DataVersions
     from facefit.ops.fingerprint import code_version
     from facefit.ops.job import Job
@@ -157,6 +156,8 @@ def resume(project: "Project", run_id: str, cluster: str | None = None) -> dict[
     with tracking.reaching(client.tracking_uri):
         if client.get_run(run_id).info.status == "FINISHED":
             raise FacefitError(f"run {run_id} has finished: there is nothing to resume")
+        if "facefit.study" in client.get_run(run_id).data.tags:
+            raise FacefitError(f"run {run_id} is a study: run the same `facefit tune` command to continue it")
         if (text := read_artifact(client, run_id, PLAN)) is None:
             raise FacefitError(
                 f"run {run_id} ended before any work was done: start it again with `facefit run`"
@@ -195,8 +196,9 @@ def print_result(result: dict[str, Any], json: bool) -> None:
         return out.print(
             f"Nothing has changed since version {version} of {result['name']}: nothing was trained."
         )
+    split = "test" if result["split"] == "test" else "validation"
     out.print(
-        f"\nNME {scores['nme']:.2f}% on {scores['faces']} {'test' if result['split'] == 'test' else 'validation'} "
+        f"\nNME {scores['nme']:.2f}% on {scores['faces']} {split} "
         f"faces ({scores['normaliser']}; boxes: {scores['boxes']}). "
         f"The mean shape scores {scores['mean_shape_nme']:.2f}%.",
         style="bold",
@@ -208,6 +210,4 @@ def print_result(result: dict[str, Any], json: bool) -> None:
         out.print(f"Version {version} of {result['name']}: {result['gate']['reason']}")
     for label, key in (("Model", "onnx"), ("Report", "report"), ("Pictures", "pictures")):
         path = Path(result[key])
-        out.print(
-            f"{label:<9} {shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))}"
-        )
+        out.print(f"{label:<9} {path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}")

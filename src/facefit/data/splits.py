@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 SHARES = {"test": 0.15, "val": 0.08}
 RANK = {"train": 0, "val": 1, "test": 2}
@@ -27,6 +25,9 @@ def short_hash(text: str) -> str:
 
 def connect(keys: Sequence[Iterable[str | None]], links: Iterable[tuple[int, int]] = ()) -> np.ndarray:
     """A number for each face, shared by all faces that a common key or a link joins."""
+    from scipy.sparse import coo_array  # half a second that readers and `predict` need not pay
+    from scipy.sparse.csgraph import connected_components
+
     first: dict[str, int] = {}
     edges = [(first.setdefault(key, face), face) for face, own in enumerate(keys) for key in own if key]
     ends = np.array([*edges, *links], dtype=int).reshape(-1, 2).T

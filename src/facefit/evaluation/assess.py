@@ -29,11 +29,13 @@ if TYPE_CHECKING:
 
 SHOWN = 12
 MAX_REVIEWED = 2000
+# Faces times model size: a large model reviews fewer, so that this stays a small part of a run.
+REVIEW_BYTES = 2 * 10**10
 # A label looks wrong when the model misses it by this many times what is usual on training faces.
 SUSPECT_RATIO = 3.0
 
 
-def assess(onnx: Path, snapshot: "Snapshot", split: str, folder: Path) -> dict[str, Any]:
+def assess(onnx: Path, snapshot: "Snapshot", split: str, folder: Path, review: bool = True) -> dict[str, Any]:
     """Score a split through the file that ships, and fill `folder` with what `write_report` needs."""
     indices = snapshot.indices(split)
     if not len(indices):
@@ -55,7 +57,8 @@ def assess(onnx: Path, snapshot: "Snapshot", split: str, folder: Path) -> dict[s
     )
 
     ranked = np.argsort(errors)[: scores["faces"]]  # NaN sorts last.
-    reviewed = predict_faces(landmarker, snapshot, _worth_reviewing(snapshot))
+    affordable = min(MAX_REVIEWED, REVIEW_BYTES // onnx.stat().st_size) if review else SHOWN
+    reviewed = predict_faces(landmarker, snapshot, _worth_reviewing(snapshot, affordable))
     suspects = _suspects(errors_of(snapshot, reviewed.indices, reviewed.points))
     details = {
         "split": split,
@@ -77,11 +80,11 @@ def _part_errors(per_point: np.ndarray, parts: dict[str, list[int]]) -> dict[str
     return {name: metrics.nme(values) for name, values in errors.items() if not np.isnan(values).all()}
 
 
-def _worth_reviewing(snapshot: "Snapshot") -> np.ndarray:
+def _worth_reviewing(snapshot: "Snapshot", most: int) -> np.ndarray:
     """The training faces; of a large set, those furthest from the mean shape, where slips gather."""
     train = snapshot.indices("train")
     oddness = np.nan_to_num(errors_of(snapshot, train, mean_shape_points(snapshot, train))).max(axis=1)
-    return np.sort(train[np.argsort(-oddness)[:MAX_REVIEWED]])
+    return np.sort(train[np.argsort(-oddness)[:most]])
 
 
 def _suspects(per_point: np.ndarray) -> np.ndarray:

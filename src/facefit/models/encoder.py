@@ -89,7 +89,7 @@ def create(name: str, pretrained: bool, setting: str, **options: Any) -> Any:
     try:
         return timm.create_model(name, pretrained=pretrained, **options)
     except (OSError, RuntimeError) as error:
-        advice = " Fill the Hugging Face cache (HF_HOME) on a connected machine, or --set encoder.pretrained=false."
+        advice = " Copy its Hugging Face cache into HF_HOME, or --set encoder.pretrained=false."
         raise FacefitError(f"{setting}: cannot load {name}: {error}." + advice * pretrained) from error
 
 

@@ -11,7 +11,7 @@ from facefit.recipes.schema import Recipe
 
 
 class HybridHead(nn.Module):
-    """Each point's cell also votes for its V - 1 nearest neighbours, as in the PIPNet that AWMOP builds on."""
+    """Each point's cell also votes for its V - 1 nearest neighbours, as in PIPNet."""
 
     def __init__(self, recipe: Recipe, scheme: Scheme, priors: np.ndarray, channels: int) -> None:
         super().__init__()

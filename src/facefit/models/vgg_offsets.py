@@ -24,7 +24,7 @@ def heatmaps(points: Tensor, side: int, sigma: float) -> Tensor:
 
 
 def attend(features: Tensor, logits: Tensor) -> Tensor:
-    """Eq. 1's softmax and product. The mask is rescaled to mean one, or it would shrink the features by H·W."""
+    """Eq. 1's softmax and product. The mask is rescaled to mean one: it would shrink the features by H·W."""
     height, width = logits.shape[2:]
     mask = logits.flatten(1).softmax(1).view(-1, 1, height, width) * (height * width)
     return features * functional.interpolate(mask, features.shape[2:], mode="bilinear").to(features.dtype)

@@ -13,7 +13,7 @@ def emit(step: str, kind: str, **details: Any) -> None:
     if path := os.environ.get(VARIABLE):
         # One short append is atomic, so parallel steps can share the file.
         with open(path, "a", encoding="utf-8") as file:  # noqa: PTH123
-            file.write(json.dumps({"step": step, "kind": kind, **details}) + "\n")
+            file.write(json.dumps({"step": step, "kind": kind, "time": time.time(), **details}) + "\n")
     else:
         print(f"{step}: {kind}", *(f"{key}={value}" for key, value in details.items()), flush=True)
 

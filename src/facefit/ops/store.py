@@ -1,4 +1,4 @@
-"""Each step's result, kept under its key: in a folder, and on a cluster also in a bucket that all pods share."""
+"""Each step's result, kept under its key: in a folder, and on a cluster also in a shared bucket."""
 
 import shutil
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class Store:
         return Bucket(self.url)
 
     def require(self, key: str) -> Path:
-        """An earlier step's result. Runners have been seen to call a failed step a success, so each checks."""
+        """An earlier step's result. DockerRunner can call a failed step a success, so each one checks."""
         with self._lock(key):
             if not self._fetch(key):
                 step = key.partition("-")[0]

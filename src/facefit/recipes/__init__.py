@@ -81,7 +81,7 @@ def _validated(document: dict[str, Any], places: dict[str, str]) -> Recipe:
             key = ".".join(map(str, problem["loc"]))
             # A union or a list adds its own parts to the location.
             key = next((name for name in known if key.startswith(f"{name}.")), key)
-            wrong = f"{key}: {problem['msg'].lower()}, not {problem['input']!r}"
+            wrong = f"{key}: {problem['msg'].lower().removeprefix('value error, ')}, not {problem['input']!r}"
             message = _unknown(key) if problem["type"] == "extra_forbidden" else wrong
             problems.setdefault(key, places.get(key, "") + message)
         raise FacefitError("\n".join(problems.values())) from error

@@ -32,7 +32,7 @@ def resolve(recipe: Recipe, scheme: Scheme, faces: int, smoke: bool = False) -> 
 
     if not can_fit_pose(scheme) and (recipe.pose.predict is True or recipe.pose.gamma != "none"):
         raise FacefitError(
-            f"the recipe needs head poses, but the scheme {scheme.name!r} does not name the points to fit them "
+            f"the recipe needs head poses, but the scheme {scheme.name!r} lacks the points to fit them "
             "from: name them under `pose` in a scheme file, or --set pose.predict=false --set pose.gamma=none"
         )
     settled["pose.predict"] = bool(recipe.pose.predict) and can_fit_pose(scheme)

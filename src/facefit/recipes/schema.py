@@ -1,8 +1,8 @@
 """What a recipe can say. docs/recipes.md explains each setting."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -14,6 +14,14 @@ STAGES: tuple[StageName, ...] = ("backbone", "offsets", "joint")
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_yes_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
+        """Strict mode would do this, but would also refuse 1e-4, which YAML reads as text."""
+        if isinstance(value, bool) and not isinstance(cls.model_fields[str(info.field_name)].default, bool):
+            raise ValueError("this is no yes-or-no setting")
+        return value
 
 
 class Crop(Section):
@@ -93,7 +101,7 @@ class Offsets(Section):
 class Stage(Section):
     epochs: Amount = 0.0
     steps: Annotated[int, Field(ge=0)] | None = None
-    lr: Positive = 1e-3
+    lr: Annotated[float, Field(gt=0, le=1e30)] = 1e-3
     warmup: Share = 0.0
     decay: Literal["none", "linear", "steps"] = "none"
     milestones: tuple[Share, ...] = ()

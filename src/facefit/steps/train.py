@@ -47,7 +47,7 @@ def train(context: Context, stage: StageName) -> str:
 
 
 def _require_gpus(count: int) -> None:
-    """A newer SDK against an older server can lose the request without a word, and train for days on a CPU."""
+    """A newer SDK against an older server can drop the request, and leave a run days on a CPU."""
     import torch
 
     if torch.cuda.device_count() < count:

@@ -6,7 +6,7 @@ from facefit.errors import FacefitError
 
 
 class DivergedError(FacefitError):
-    """The loss is no longer a finite number."""
+    """The loss has exploded, or is no longer a number."""
 
 
 class StoppedError(BaseException):
@@ -27,6 +27,10 @@ class Callback:
 
     def note(self, text: str) -> None:
         """Something that the user should know."""
+
+    def wants_validation(self) -> bool:
+        """Whether to validate after this step, beside the usual times. For a single process only."""
+        return False
 
     def should_stop(self) -> bool:
         return False

@@ -79,7 +79,7 @@ def export_onnx(network: Network, crops: np.ndarray, path: Path) -> float:
 
 
 def check_parity(path: Path, crops: np.ndarray, expected: dict[str, np.ndarray]) -> float:
-    """Rounding can tip the choice between two tied priors or cells, so a few points may differ; most may not."""
+    """Rounding can tip the choice between tied priors or cells, so a few points may differ, but not most."""
     found = Landmarker.load(path).session.run(list(expected), {"crops": crops})
     gaps = {}
     for (name, wanted), got in zip(expected.items(), found, strict=True):

@@ -30,6 +30,8 @@ from facefit.training.optimizer import learning_rate, make_optimizers
 _LOG_POINTS, _VALIDATIONS, _VALIDATION_FACES = 50, 10, 2000
 # Validation and checkpoints are spaced out so that neither takes more than this share of the time.
 _OVERHEAD = 0.04
+# A loss of this many times the first step's has diverged.
+_EXPLOSION = 100
 
 
 class Objective(nn.Module):
@@ -62,6 +64,7 @@ class Trainer:
         self.rank, self.size = rank_and_size()
         self.callback = callback if self.rank == 0 else Callback()
         self.best_nme, self.best = math.inf, dict[str, Tensor]()
+        self.first_loss = 0.0
 
         # The offset network's own stage leaves the first stage as it is, batch-norm statistics included.
         self.trained: nn.Module = network.offsets if name == "offsets" and network.offsets else network
@@ -74,13 +77,13 @@ class Trainer:
         self.objective = Objective(network, batches.device)
         self.compute: Any = self.objective
         if self.size > 1:
-            self.compute = nn.parallel.DistributedDataParallel(self.objective, broadcast_buffers=False)
+            self.compute = nn.parallel.DistributedDataParallel(self.objective)
         if self.recipe.train.compile:
             self.compute = torch.compile(self.compute, mode="reduce-overhead")
         self._enter_training_mode()
 
     def run(self, folder: Path | None = None) -> None:
-        """Train to the stage's end. With a `folder`, carry on from its checkpoints and save new ones there."""
+        """Train to the stage's end. With a `folder`, carry on from its checkpoints and save more there."""
         if folder is not None:
             self._resume(folder)
         interval = float(os.environ.get("FACEFIT_CHECKPOINT_SECONDS", 30))
@@ -95,11 +98,12 @@ class Trainer:
             self.callback.progress(self.step, self.steps)
             last = self.step == self.steps
             stop, save = self._agree(self.callback.should_stop(), time.monotonic() >= next_save)
-            if last or stop or save or self.step % log_every == 0:
+            validate = last or self.step % validate_every == 0 or self.callback.wants_validation()
+            if validate or stop or save or self.step % log_every == 0:
                 values = self._mean_losses(recent)
                 recent = []
-                if len(held_out) and (last or self.step % validate_every == 0):
-                    values["val_nme"] = self._validate(held_out)
+                if validate and len(held_out):
+                    values["val_nme"] = self.validate(held_out)
                 self.callback.metrics(self.step, values)
             if folder is not None and (stop or (save and not last)):
                 began = time.monotonic()
@@ -152,10 +156,12 @@ class Trainer:
         means = (
             summed(torch.stack([torch.stack(list(losses.values())) for losses in recent]).mean(0)) / self.size
         )
-        if not (
-            means.isfinite().all()
-            and torch.stack([p.detach().sum() for p in self.parameters]).isfinite().all()
-        ):
+        self.first_loss = (
+            self.first_loss or float(summed(torch.stack(list(recent[0].values())).sum())) / self.size
+        )
+        finite = torch.stack([parameter.detach().sum() for parameter in self.parameters]).isfinite().all()
+        # Normalisation and clipping can keep a ruined network's loss finite for ever.
+        if not (finite and means.sum() <= _EXPLOSION * self.first_loss):
             raise DivergedError(
                 f"the loss diverged by step {self.step} of the {self.name} stage: lower train.{self.name}.lr"
             )
@@ -163,7 +169,7 @@ class Trainer:
         return values | {"lr": learning_rate(self.stage, self.step - 1, self.steps)}
 
     @torch.no_grad()
-    def _validate(self, faces: np.ndarray) -> float:
+    def validate(self, faces: np.ndarray) -> float:
         self.network.eval()
         errors = []
         for chunk in np.array_split(faces, math.ceil(len(faces) / self.recipe.train.batch)):

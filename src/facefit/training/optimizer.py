@@ -43,7 +43,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Five Newton-Schulz steps, which take the singular values of wide (B, rows, columns) matrices near one."""
+    """Five Newton-Schulz steps take the singular values of wide (B, rows, columns) matrices near one."""
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     if has_bfloat16(x.device):
         x = x.bfloat16()

@@ -1,0 +1,57 @@
+"""The papers' recipes on 300W's test faces, beside the published scores.
+
+python benchmarks/papers.py [ROW...] [--full]
+"""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from trials import dataset, run
+
+from facefit.cli.output import print_table
+
+FIRST_STAGE = {"offsets.kind": "none", "train.joint.epochs": 0}
+# Recipe, published NME, what defines the row, and the scaled schedule.
+ROWS: dict[str, tuple[str, str, dict[str, Any], dict[str, Any]]] = {
+    "pla": (
+        "pla",
+        "4.54",
+        {},
+        {
+            "train.steps": 4500,
+            "train.batch": 8,
+            "train.backbone.decay": "linear",
+            "train.backbone.warmup": 0.02,
+        },
+    ),
+    "awmop-first-stage": ("awmop", "", FIRST_STAGE, {"train.backbone.epochs": 12}),
+    "awmop": (
+        "awmop",
+        "3.41",
+        {},
+        {"train.batch": 4, "train.backbone.steps": 200, "train.offsets.steps": 60, "train.joint.steps": 5},
+    ),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
+    parser.add_argument("--full", action="store_true", help="the papers' own schedules, which need a GPU")
+    arguments, table = parser.parse_args(), []
+    with TemporaryDirectory() as project:
+        for row in arguments.rows:
+            recipe, published, settings, scaled = ROWS[row]
+            settings = settings | ({} if arguments.full else scaled)
+            result = run(Path(project), "--data", dataset("300w"), "--recipe", recipe, settings=settings)
+            scores = result["metrics"]
+            figures = [scores["nme"], *(scores["subsets"][name]["nme"] for name in ("common", "challenging"))]
+            figures += [scores["nme_interpupil"], result["minutes"]]
+            table.append([row, *(f"{figure:.2f}" for figure in figures), published])
+    print_table(["Run", "Full", "Common", "Challenging", "Inter-pupil", "Minutes", "Published"], table)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+# For when error matters more than time: a larger encoder and crop, and a deeper offset network.
+crop: {size: 160, scale: 1.2}
+augment:
+  rotate: 0.7
+  zoom: 0.06
+  shift: 0.03
+  stretch: 0.05
+  loose: 0.06
+  blur: 0.2
+  grey: 0.15
+  colour: 0.25
+  occlude: 0.5
+  faceless: 0.015
+encoder: {name: resnet18.tv_in1k, stride: 16, frozen: 1}
+head: priors
+priors: {pool: flatten, width: 192}
+pose: {predict: auto, width: 32}
+offsets: {kind: light, channels: 48, width: 96, layers: 2}
+train:
+  optimizer: muon
+  weight_decay: 0.05
+  clip: 1.0
+  head_weight: 0.02
+  bfloat16: always
+  min_steps: 4000
+  max_steps: 200000
+  backbone: {epochs: 10, lr: 2.0e-3, warmup: 0.1}
+  offsets: {epochs: 6, lr: 2.0e-3, warmup: 0.1}
+  joint: {epochs: 190, lr: 2.0e-3, warmup: 0.02, decay: linear}
+export: {mirror_average: true}
