@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from facefit.cli import cache, data, evaluate, models, predict, run, runs, schedule, ui
+from facefit.cli import cache, data, evaluate, models, predict, run, runs, schedule, tune, ui
 from facefit.errors import FacefitError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command()(run.demo)
 app.command()(run.run)
+app.command()(tune.tune)
 app.add_typer(runs.app, name="runs")
 app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
