@@ -104,16 +104,16 @@ def test_three_workers_on_postgresql_finish_the_trials_though_one_is_killed(
 
 
 def test_a_diverging_trial_fails_alone(project):
-    (plan,) = prepare(project, ["train.backbone.lr=0.001,1e38"], trials=20, repeats=2)
+    (plan,) = prepare(project, ["train.backbone.lr=0.001,1e30"], trials=20, repeats=2)
     steps.work(plan)
     result, folder = pick(plan)
     trials = {trial["params"]["train.backbone.lr"]: trial for trial in result["trials"]}
     assert {lr: trial["state"] for lr, trial in trials.items()} == {
         0.006: "complete",
         0.001: "complete",
-        1e38: "failed",
+        1e30: "failed",
     }
-    assert "diverged" in trials[1e38]["error"] and trials[1e38]["value"] is None
+    assert "diverged" in trials[1e30]["error"] and trials[1e30]["value"] is None
     assert {repeat["seed"] for repeat in result["repeats"]} == {1, 2} and "2 new seeds" in result["verdict"][
         "text"
     ]

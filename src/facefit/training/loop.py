@@ -162,9 +162,7 @@ class Trainer:
         finite = torch.stack([parameter.detach().sum() for parameter in self.parameters]).isfinite().all()
         # Normalisation and clipping can keep a ruined network's loss finite for ever.
         if not (finite and means.sum() <= _EXPLOSION * self.first_loss):
-            raise DivergedError(
-                f"the loss diverged by step {self.step} of the {self.name} stage: lower train.{self.name}.lr"
-            )
+            raise self._diverged()
         values = {f"loss_{name}": mean for name, mean in zip(recent[0], means.tolist(), strict=True)}
         return values | {"lr": learning_rate(self.stage, self.step - 1, self.steps)}
 
