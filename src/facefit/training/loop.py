@@ -166,6 +166,11 @@ class Trainer:
         values = {f"loss_{name}": mean for name, mean in zip(recent[0], means.tolist(), strict=True)}
         return values | {"lr": learning_rate(self.stage, self.step - 1, self.steps)}
 
+    def _diverged(self) -> DivergedError:
+        return DivergedError(
+            f"the loss diverged by step {self.step} of the {self.name} stage: lower train.{self.name}.lr"
+        )
+
     @torch.no_grad()
     def validate(self, faces: np.ndarray) -> float:
         self.network.eval()
@@ -174,6 +179,8 @@ class Trainer:
             batch, crops = self.batches.plain(chunk), self.batches.crops
             with self.objective.precision(batch):
                 found = self.network(batch.images).points
+            if not found.isfinite().all():  # weights can be finite, and still so large that they overflow
+                raise self._diverged()
             truth = np.where(crops.labelled[chunk, :, None], crops.points[chunk], np.nan)
             eyes = eye_distance(crops.points[chunk], crops.scheme)[:, None, None]
             gaps = ((found - batch.points) * batch.units).cpu().numpy() * eyes
