@@ -39,7 +39,7 @@ def execute(pipeline: Any, arguments: dict[str, Any], folder: Path, show: Callab
         watcher = stack.enter_context(_Watcher(scratch / "events.jsonl", show))
         variables = {events.VARIABLE: str(watcher.path), "FACEFIT_PID": str(os.getpid())}
         # Steps start in the user's folder, where a file called `random.py` must not shadow Python's.
-        stack.enter_context(_environment(variables | {"PYTHONSAFEPATH": "1"}))
+        stack.enter_context(environment(variables | {"PYTHONSAFEPATH": "1"}))
         log = stack.enter_context((folder / LOG).open("a", encoding="utf-8", buffering=1))
         stack.enter_context(redirect_stdout(log))
         stack.enter_context(redirect_stderr(log))
@@ -109,7 +109,7 @@ class _Watcher:
 
 
 @contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
+def environment(variables: dict[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:

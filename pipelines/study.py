@@ -15,7 +15,7 @@ from facefit.components.prepare_study import prepare_study
 from facefit.components.run_trials import run_trials
 from facefit.ops.store import Store
 from facefit.ops.study_job import PLOTS, RECIPE, SUMMARY, StudyJob
-from facefit.pipelines.local import Event, PipelineError, _environment, execute
+from facefit.pipelines.local import Event, PipelineError, environment, execute
 from facefit.pipelines.placement import Placement
 from facefit.project import Project
 from facefit.steps.context import end_run
@@ -86,7 +86,7 @@ def _run_here(job: StudyJob, folder: Path, show: Callable[[Event], None]) -> Non
     limit = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(threads)} if workers > 1 else {}
     for restarts in range(_RESTARTS + 1):
         try:
-            with _environment(limit):
+            with environment(limit):
                 return execute(study_pipeline(Placement()), {"job": job.encode()}, folder, follow)
         except PipelineError as error:
             if not (run_id := next((event["run_id"] for event in seen if "run_id" in event), None)):

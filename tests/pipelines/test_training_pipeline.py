@@ -17,15 +17,8 @@ from facefit import Landmarker, read_dataset
 from facefit.ops import registry, tracking
 from facefit.project import Project
 
-QUICK = ["--recipe", "demo", "--set", "crop.size=32", "--set", "train.batch=8"]
-QUICK += [
-    "--set",
-    "train.backbone.steps=60",
-    "--set",
-    "train.offsets.steps=10",
-    "--set",
-    "train.joint.steps=80",
-]
+STEPS = {"backbone": 30, "offsets": 10, "joint": 80}
+QUICK = ["--recipe=demo", *(f"--set=train.{stage}.steps={count}" for stage, count in STEPS.items())]
 
 
 def start(folder, *arguments, **variables):
@@ -70,7 +63,7 @@ def test_a_run_leaves_an_evaluated_champion(first, client, drawn):
     run = client.get_run(result["run_id"])
     assert run.info.status == "FINISHED" and run.data.tags["fingerprint"] == result["fingerprint"]
     assert run.data.params["train.joint.steps"] == "80"
-    assert client.get_metric_history(result["run_id"], "val_nme")[-1].step == 150
+    assert client.get_metric_history(result["run_id"], "val_nme")[-1].step == 120
     pictures = {path.stem for path in Path(result["pictures"]).iterdir()}
     assert pictures >= {"augmented", "priors", "best", "worst", "ced"}
     assert result["fingerprint"] in Path(result["report"]).read_text(encoding="utf-8")
@@ -146,7 +139,7 @@ def test_a_smoke_run_skips_what_its_recipe_lacks_and_is_never_promoted(first, fo
     ("arguments", "message"),
     [
         (["--set", "trian.steps=3"], "did you mean train.steps"),
-        (["--data", "."], "no label"),
+        (["--data", "."], "is empty"),
         (["--from", "no.onnx"], "no such file"),
     ],
 )

@@ -47,8 +47,7 @@ def test_frozen_layers_stay_as_they_were(drawn):
     before = Weights.of(build(recipe, "backbone", drawn.crops, drawn.priors, None, None)).tensors
     after = train_stage(recipe, "backbone", drawn.crops, drawn.priors).tensors
     names = [
-        f"encoder.trunk.model.{n}"
-        for n in ("conv_stem.weight", "bn1.running_var", "blocks.0.0.bn1.running_var")
+        f"encoder.trunk.model.{n}" for n in ("conv1.0.weight", "conv1.1.running_var", "conv1.4.running_var")
     ]
     assert [before[name].equal(after[name]) for name in names] == [True, True, False]
 
@@ -108,7 +107,7 @@ def test_starting_from_another_scheme_takes_all_but_the_points(drawn, trained):
 
 
 def test_starting_from_another_encoder_is_refused(drawn, trained):
-    with pytest.raises(FacefitError, match="mobilenetv2_050"):
+    with pytest.raises(FacefitError, match="test_resnet"):
         build(drawn.recipe("fast"), "backbone", drawn.crops, drawn.priors, None, trained)
 
 

@@ -19,7 +19,6 @@ class Batch(NamedTuple):
     labelled: Tensor  # (B, N), 0 or 1; all 0 for a crop with no face
     units: Tensor  # (B, 1, 2): eye distances to one crop unit
     pose: Tensor  # (B, 3) in radians
-    noise: Tensor  # (B, N, 2), standard normal, drawn here so that a step depends on its number alone
 
     def pixels(self) -> np.ndarray:
         """The images as uint8 (B, S, S, 3), which is how an exported model takes them."""
@@ -47,7 +46,7 @@ class Batches:
         """Every random number is drawn for all of `faces`, so that processes that each take a `part` see
         between them just what one process would."""
         views = draw_views(self.crops, faces, self.recipe.crop, augment, rng)
-        dice, noise = rng.random((len(faces), 16))[part], rng.standard_normal(views.points.shape)[part]
+        dice = rng.random((len(faces), 16))[part]
         seeds = rng.integers(2**62, size=len(faces))[part]
         faceless = dice[:, 0] < augment.faceless
         pose = np.zeros((len(dice), 3))
@@ -75,7 +74,6 @@ class Batches:
             self._send(views.labelled[part] & ~faceless[:, None]),
             self._send(views.units[part, None]),
             self._send(pose),
-            self._send(noise),
         )
 
     def _send(self, array: np.ndarray) -> Tensor:

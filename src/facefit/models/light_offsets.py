@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from facefit.data.anatomy import neighbours
 from facefit.data.augment import Batch
 from facefit.models.encoder import Encoder, Features
 from facefit.models.layers import conv_block, labelled_mean, lengths, zeroed
@@ -16,7 +14,7 @@ from facefit.recipes.schema import Recipe
 _HEADS = 4
 # In eye distances: the expected error at which confidence is one half, and the error of a crop with no face.
 _HALF_CONFIDENT, _FACELESS_ERROR = 0.08, 1.0
-_CONFIDENCE_WEIGHT = 0.01
+_CONFIDENCE_WEIGHT = 0.03
 
 
 class Refined(NamedTuple):
@@ -73,7 +71,7 @@ class Pass(nn.Module):
 
 
 class LightOffsets(nn.Module):
-    def __init__(self, recipe: Recipe, mean: np.ndarray, encoder: Encoder, download: bool) -> None:
+    def __init__(self, recipe: Recipe, count: int, encoder: Encoder, download: bool) -> None:
         super().__init__()
         self.config = config = recipe.offsets
         self.laterals = nn.ModuleList(
@@ -83,9 +81,8 @@ class LightOffsets(nn.Module):
             for channels in encoder.channels
         )
         self.smooth = conv_block(config.channels, config.channels, 3, groups=config.channels)
-        self.passes = nn.ModuleList(Pass(recipe, len(mean), reach) for reach in config.patches)
+        self.passes = nn.ModuleList(Pass(recipe, count, reach) for reach in config.patches)
         self.doubt = nn.Sequential(nn.Linear(config.width, 32), nn.ReLU(), zeroed(nn.Linear(32, 1)))
-        self.beside = nn.Buffer(torch.from_numpy(neighbours(mean, 2)), persistent=False)
 
     def forward(self, features: Features, points: Tensor) -> Refined:
         levels = [lateral(level) for lateral, level in zip(self.laterals, features.pyramid, strict=True)]
@@ -101,9 +98,7 @@ class LightOffsets(nn.Module):
 
     def loss(self, refined: Refined, batch: Batch) -> Tensor:
         """Each pass's mean error in eye distances, and the Laplace likelihood of the last one's."""
-        gaps = (torch.stack(refined.passes) - batch.points) * batch.units
-        errors = lengths(gaps)
-        counted = lengths(self._forgive(gaps, batch)) if self.config.contour_slack else errors
+        errors = lengths((torch.stack(refined.passes) - batch.points) * batch.units)
         assert refined.doubt is not None
         faceless = 1 - batch.labelled.amax(1, keepdim=True)
         error = torch.where(faceless > 0, _FACELESS_ERROR, errors[-1].detach()) / _HALF_CONFIDENT
@@ -111,15 +106,7 @@ class LightOffsets(nn.Module):
         surprise = error.log() - refined.doubt
         likelihood = torch.where(surprise < 1, surprise.clamp(max=1).exp(), torch.e * surprise) - surprise - 1
         confidence = labelled_mean(likelihood, batch.labelled + faceless)
-        return labelled_mean(counted, batch.labelled).sum(0) + _CONFIDENCE_WEIGHT * confidence
-
-    def _forgive(self, gaps: Tensor, batch: Batch) -> Tensor:
-        """Shrink the part of each error that runs along the contour, where labels are least certain."""
-        ends = (batch.points[:, self.beside] - batch.points[:, :, None]) * batch.units[:, None]
-        ends = functional.normalize(ends, dim=-1)
-        # Of length one between two neighbours in a line, and shorter at a corner or a contour's end.
-        along = (ends[:, :, 0] - ends[:, :, 1]) / 2
-        return gaps - self.config.contour_slack * (gaps * along).sum(-1, keepdim=True) * along
+        return labelled_mean(errors, batch.labelled).sum(0) + _CONFIDENCE_WEIGHT * confidence
 
 
 def confidence(doubt: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ class Network(nn.Module):
 
     def __init__(self, recipe: Recipe, scheme: Scheme, priors: np.ndarray, download: bool = False) -> None:
         super().__init__()
-        self.recipe, self.scheme, self.mean_shape = recipe, scheme, priors.mean(0)
+        self.recipe, self.scheme = recipe, scheme
         self.encoder = Encoder(recipe.encoder, download)
         channels = self.encoder.channels[-1]
         self.head = HEADS[recipe.head](recipe, scheme, priors, channels)
@@ -42,10 +42,10 @@ class Network(nn.Module):
     def add_offsets(self, download: bool = False) -> None:
         if self.recipe.offsets.kind != "none":
             self.offsets = OFFSETS[self.recipe.offsets.kind](
-                self.recipe, self.mean_shape, self.encoder, download
+                self.recipe, self.scheme.points, self.encoder, download
             )
 
-    def forward(self, images: Tensor, noise: Tensor | None = None) -> Outputs:
+    def forward(self, images: Tensor) -> Outputs:
         """`images` is (B, 3, S, S) RGB in 0-255."""
         features = self.encoder(images)
         # bfloat16 has 8 bits of precision, which is half a pixel of a crop: coordinates stay in float32.
@@ -56,8 +56,6 @@ class Network(nn.Module):
             pose = None if self.pose is None else self.pose(last)
         if self.offsets is None:
             return Outputs(points, raw, pose, None)
-        if noise is not None:
-            points = points + noise * self.recipe.offsets.noise
         refined = self.offsets(features, points)
         return Outputs(refined.passes[-1], raw, pose, refined)
 

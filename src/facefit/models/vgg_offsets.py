@@ -1,6 +1,5 @@
 """AWMOP's offset prediction network (OPN, 3.3): an attention mask from the first points, then VGG16."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -31,12 +30,12 @@ def attend(features: Tensor, logits: Tensor) -> Tensor:
 
 
 class VggOffsets(nn.Module):
-    def __init__(self, recipe: Recipe, mean: np.ndarray, encoder: Encoder, download: bool) -> None:
+    def __init__(self, recipe: Recipe, count: int, encoder: Encoder, download: bool) -> None:
         super().__init__()
         self.config, self.side, width = recipe.offsets, recipe.crop.size // 4, recipe.offsets.width
         self.mask = nn.Sequential(
             nn.AvgPool2d(2),
-            nn.Conv2d(len(mean), width, 3, padding=1),
+            nn.Conv2d(count, width, 3, padding=1),
             nn.ReLU(),
             nn.Conv2d(width, width, 3, padding=1),
             nn.ReLU(),
@@ -47,7 +46,7 @@ class VggOffsets(nn.Module):
         # Adaptive pooling to 7×7 as a matrix, since ONNX has no such operator for 8×8.
         cells = torch.eye(recipe.crop.size // 32)
         self.pool = nn.Buffer(functional.adaptive_avg_pool1d(cells, 7), persistent=False)
-        self.out = zeroed(nn.Linear(self.vgg.num_classes, mean.size))
+        self.out = zeroed(nn.Linear(self.vgg.num_classes, 2 * count))
 
     def forward(self, features: Features, points: Tensor) -> Refined:
         logits = self.mask(heatmaps(points, self.side, self.config.heatmap_sigma)).float()

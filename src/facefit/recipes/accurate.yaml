@@ -1,10 +1,11 @@
 # For when error matters more than time: a larger encoder and crop, and a deeper offset network.
 crop: {size: 160, scale: 1.2}
 augment:
-  rotate: 0.7
-  zoom: 0.06
-  shift: 0.03
-  stretch: 0.05
+  rotate: 0.6
+  rotate_degrees: 15
+  zoom: 0.045
+  shift: 0.022
+  stretch: 0.04
   loose: 0.06
   blur: 0.2
   grey: 0.15
@@ -20,7 +21,7 @@ train:
   optimizer: muon
   weight_decay: 0.05
   clip: 1.0
-  head_weight: 0.02
+  head_weight: 0.008
   bfloat16: always
   min_steps: 4000
   max_steps: 200000

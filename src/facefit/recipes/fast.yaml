@@ -1,10 +1,11 @@
 # The default: under 5 MB, trained in minutes on a laptop.
 crop: {size: 112, scale: 1.2}
 augment:
-  rotate: 0.7
-  zoom: 0.06
-  shift: 0.03
-  stretch: 0.05
+  rotate: 0.6
+  rotate_degrees: 15
+  zoom: 0.045
+  shift: 0.022
+  stretch: 0.04
   loose: 0.06
   blur: 0.2
   grey: 0.15
@@ -20,7 +21,7 @@ train:
   optimizer: muon
   weight_decay: 0.05
   clip: 1.0
-  head_weight: 0.02
+  head_weight: 0.008
   min_steps: 2500
   max_steps: 100000
   backbone: {epochs: 10, lr: 3.0e-3, warmup: 0.1}

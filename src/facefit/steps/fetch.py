@@ -73,7 +73,7 @@ def fetch(text: str, kfp_run: str) -> str:
                 emit("fetch", "note", text=note)
             counts = (f"{len(snapshot.indices(split))} {split}" for split in ("train", "val", "test"))
             summary = f"data {plan.data[:12]}: {', '.join(counts)}"
-        for key, value in (_whereabouts() if job.root else {"facefit.kfp_run": kfp_run}).items():
+        for key, value in (whereabouts() if job.root else {"facefit.kfp_run": kfp_run}).items():
             client.set_tag(plan.run_id, key, value)
         Context("fetch", plan).mark()
 
@@ -129,7 +129,7 @@ def _describe(client: "MlflowClient", plan: Plan) -> None:
     client.log_text(plan.run_id, plan.model_dump_json(indent=2), PLAN)
 
 
-def _whereabouts() -> dict[str, str]:
+def whereabouts() -> dict[str, str]:
     """Which process `facefit runs cancel` has to signal."""
     starter = psutil.Process(int(os.environ.get("FACEFIT_PID", os.getpid())))
     return {

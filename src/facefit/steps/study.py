@@ -19,7 +19,7 @@ from facefit.ops.study_storage import open_database
 from facefit.ops.study_tracking import log_trials, parent_run
 from facefit.recipes import dump_recipe, flatten, override
 from facefit.steps.context import Context, guarded, starter_is_gone
-from facefit.steps.fetch import _whereabouts, make_plan
+from facefit.steps.fetch import make_plan, whereabouts
 from facefit.stored import write_document, write_text
 from facefit.training.callback import StoppedError
 
@@ -69,7 +69,7 @@ def prepare(text: str, kfp_run: str) -> list[str]:
             study, why_new = Study.open(database, subject)
             run_id, earlier = parent_run(client, plan, study), study.trials()
         plan = plan.model_copy(update={"study": study.name, "run_id": run_id})
-        where = _whereabouts() if job.root else {"facefit.kfp_run": kfp_run}
+        where = whereabouts() if job.root else {"facefit.kfp_run": kfp_run}
         for key, value in {"facefit.key": job.key, **where}.items():
             client.set_tag(run_id, key, value)
         context = Context("prepare", plan.trial(subject.first, job.recipe.seed))
@@ -158,9 +158,9 @@ def _choose_gpu(worker: int, promised: int) -> None:
     """A trial uses one GPU. Workers on one machine spread over those that it has."""
     import torch
 
-    from facefit.steps.train import _require_gpus
+    from facefit.steps.train import require_gpus
 
-    _require_gpus(min(promised, 1))
+    require_gpus(min(promised, 1))
     os.environ["LOCAL_RANK"] = str((worker - 1) % max(1, torch.cuda.device_count()))
 
 

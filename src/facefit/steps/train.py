@@ -27,7 +27,7 @@ def train(context: Context, stage: StageName) -> str:
         return f"skipped: the recipe has {missing}"
 
     def write(folder: Path) -> None:
-        _require_gpus(context.job.gpus)
+        require_gpus(context.job.gpus)
         (folder / CHECKPOINTS).mkdir(exist_ok=True)
         if context.store.bucket:
             context.store.bucket.fetch_checkpoints(context.plan.keys[stage], folder / CHECKPOINTS)
@@ -46,7 +46,7 @@ def train(context: Context, stage: StageName) -> str:
     return ", ".join(filter(None, [reused, f"{context.recipe.train.stage(stage).steps} steps", score]))
 
 
-def _require_gpus(count: int) -> None:
+def require_gpus(count: int) -> None:
     """A newer SDK against an older server can drop the request, and leave a run days on a CPU."""
     import torch
 

@@ -48,7 +48,7 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         with self.precision(batch):
-            outputs = self.network(batch.images, batch.noise)
+            outputs = self.network(batch.images)
         return self.network.losses(outputs, batch)
 
 
