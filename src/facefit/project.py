@@ -42,7 +42,7 @@ class Settings(BaseModel):
     scheme: str | None = None
     gate: GateSettings = GateSettings()
     remote: str | None = None
-    gpus: int = Field(0, ge=0)
+    gpus: int = Field(default=0, ge=0)
     cluster: ClusterSettings = ClusterSettings()
 
     @classmethod

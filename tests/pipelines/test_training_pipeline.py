@@ -39,7 +39,7 @@ def finish(process, status=0):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """Awkward on purpose: KFP's runner rewrites "python3", and goes through a shell."""
-    return tmp_path_factory.mktemp("it's python3 $HOME")
+    return tmp_path_factory.mktemp("it's python3 {x} $HOME")
 
 
 @pytest.fixture

@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 from dvc_data.hashfile.build import build
 from dvc_data.hashfile.checkout import CheckoutError, checkout
 from dvc_data.hashfile.db import HashFileDB, get_odb
 from dvc_data.hashfile.hash_info import HashInfo
-from dvc_data.hashfile.transfer import transfer
 from dvc_data.hashfile.tree import Tree
 from dvc_objects.fs import localfs
 
@@ -33,7 +33,7 @@ class Cache:
     def hash(self, folder: Path) -> str:
         """What `dvc add` would call the folder, without '.dir'. The .gitignore of a pulled copy aside."""
         tree = Tree()
-        for parts, meta, file in build(self.objects, str(folder), localfs, "md5", dry_run=True)[2]:
+        for parts, meta, file in self._scan(folder)[1]:
             if parts != (".gitignore",):
                 tree.add(parts, meta, file)
         tree.digest()
@@ -41,10 +41,15 @@ class Cache:
 
     def add(self, folder: Path) -> tuple[str, int, int]:
         """Take in a folder of facefit's own, by links where it can. Returns its hash, bytes and files."""
-        staging, meta, tree = build(self.objects, str(folder), localfs, "md5")
-        if transfer(staging, self.objects, {tree.hash_info}, shallow=False, hardlink=True).failed:
-            raise FacefitError(f"could not write to {self.objects.path}: is the disk full?")
+        meta, tree = self._scan(folder)
+        paths = {file.value: str(folder.joinpath(*parts)) for parts, _, file in tree}
+        # Not DVC's `transfer`, whose progress bar takes a brace in the cache's path for a format field.
+        self.objects.add(list(paths.values()), localfs, list(paths), hardlink=True)
+        self.objects.add(tree.path, tree.fs, tree.oid)
         return tree.oid.removesuffix(".dir"), meta.size, meta.nfiles
+
+    def _scan(self, folder: Path) -> tuple[Any, Any]:
+        return build(self.objects, str(folder), localfs, "md5", dry_run=True)[1:]
 
     def tree(self, digest: str) -> Tree:
         tree = Tree.load(self.objects, HashInfo("md5", f"{digest}.dir"))

@@ -99,7 +99,7 @@ def _odd_shapes(shapes: np.ndarray, mean: np.ndarray, scheme: Scheme) -> Iterato
     for name, ends in (("eye corners", scheme.interocular), ("pupils", scheme.interpupil)):
         if ends:
             distance = np.abs(shapes[:, ends[0]].mean(axis=1) - shapes[:, ends[1]].mean(axis=1))
-            for face in np.flatnonzero(distance < 1):
+            for face in np.flatnonzero(distance < 1).tolist():
                 yield face, "eyes-coincide", f"the {name} coincide, so no error can be measured against them"
 
     judged = np.isfinite(shapes).sum(axis=1) >= 4
@@ -107,7 +107,7 @@ def _odd_shapes(shapes: np.ndarray, mean: np.ndarray, scheme: Scheme) -> Iterato
     errors = rms(aligned - mean)
     mirrored = misfit(-shapes.conj(), mean)
     swapped = judged & (errors > 0.4) & (mirrored < 0.5 * errors)
-    for face in np.flatnonzero(swapped):
+    for face in np.flatnonzero(swapped).tolist():
         yield face, "swapped", "left and right are swapped"
 
     # A stray point drags the fit with it, so the face is placed again without its worst points.
@@ -116,7 +116,7 @@ def _odd_shapes(shapes: np.ndarray, mean: np.ndarray, scheme: Scheme) -> Iterato
     fits = [_fit_without(shapes, mean, badness) for badness in (gaps, spread)]
     better = np.nan_to_num(_middle(fits[0]).real, nan=np.inf) <= _middle(fits[1]).real
     gaps = np.nan_to_num(np.where(better, *fits))
-    for face in np.flatnonzero(judged & ~swapped):
+    for face in np.flatnonzero(judged & ~swapped).tolist():
         far = np.flatnonzero(gaps[face] > _FAR)
         if gaps[face].max() < 0.6 and errors[face] < 0.4:
             continue

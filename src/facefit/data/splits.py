@@ -88,7 +88,7 @@ def outranked(groups: Sequence[str], splits: Sequence[str]) -> dict[int, int]:
     members = defaultdict(list)
     for face, group in enumerate(groups):
         members[group].append(face)
-    found = {}
+    found: dict[int, int] = {}
     for faces in members.values():
         top = max(faces, key=lambda face: RANK[splits[face]])
         found |= {face: top for face in faces if splits[face] != splits[top]}

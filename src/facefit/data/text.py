@@ -71,7 +71,9 @@ def read_yaml(path: Path) -> Any:
                 fault = (
                     f"nested over {MAX_DEPTH} deep" if depth > MAX_DEPTH else "uses an alias; write it out"
                 )
-                raise LabelError(f"the YAML {fault}", event.start_mark.line + 1, path)
+                raise LabelError(
+                    f"the YAML {fault}", event.start_mark.line + 1 if event.start_mark else 1, path
+                )
         return yaml.safe_load(text)
     except LabelError:
         raise

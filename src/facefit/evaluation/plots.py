@@ -44,9 +44,15 @@ def plot_point_errors(shape: np.ndarray, errors: np.ndarray, normaliser: str, pa
     axes = figure.subplots()
     size = np.clip(7000 / len(shape), 14, 160)
     known = ~np.isnan(errors)
-    axes.scatter(*shape[~known].T, s=size, facecolors="none", edgecolors="grey")
+    axes.scatter(shape[~known, 0], shape[~known, 1], s=size, facecolors="none", edgecolors="grey")
     dots = axes.scatter(
-        *shape[known].T, s=size, c=errors[known], cmap="YlOrRd", edgecolors="0.4", linewidths=0.4
+        shape[known, 0],
+        shape[known, 1],
+        s=size,
+        c=errors[known],
+        cmap="YlOrRd",
+        edgecolors="0.4",
+        linewidths=0.4,
     )
     if len(shape) <= _NUMBERED_POINTS:
         middle = np.nanmin(errors) + 0.6 * np.ptp(errors[known])

@@ -65,7 +65,9 @@ class Detector:
         """(F, 4) xyxy boxes and (F,) scores in a uint8 (H, W, 3) photo, largest face first."""
         found = []
         for level, border in _pyramid(rgb):
-            boxes, scores = self._search(cv2.copyMakeBorder(level, *[border] * 4, cv2.BORDER_CONSTANT))
+            boxes, scores = self._search(
+                cv2.copyMakeBorder(level, border, border, border, border, cv2.BORDER_CONSTANT)
+            )
             # A face that is too large for a level comes out as a box on part of it.
             fits = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) <= _LARGEST_FACE
             scale = np.tile(np.divide(rgb.shape[1::-1], level.shape[1::-1]), 2)

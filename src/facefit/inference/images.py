@@ -109,7 +109,7 @@ def read_header(data: bytes | mmap) -> Header:
 
 
 def _jpeg(data: bytes | mmap) -> Header:
-    at, size, exif = 2, [], b""
+    at, size, exif = 2, list[int](), b""
     for _ in range(_MAX_SEGMENTS):
         at = data.find(b"\xff", at)
         if at < 0 or (marker := data[at + 1]) == 0xDA:  # the pixels start here

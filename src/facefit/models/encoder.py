@@ -75,7 +75,7 @@ def _use_plain_relu(trunk: nn.Module) -> None:
 
 def _first_layers(trunk: nn.Module, count: int) -> list[nn.Module]:
     """The first `count` convolutions, with their batch norms."""
-    layers = []
+    layers: list[nn.Module] = []
     for module in trunk.modules():
         count -= isinstance(module, nn.Conv2d)
         if count >= 0 and isinstance(module, nn.Conv2d | nn.BatchNorm2d):

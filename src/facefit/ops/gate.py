@@ -13,14 +13,24 @@ RESAMPLES = 4000
 class GateSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
-    confidence: float = Field(0.95, ge=0.5, lt=1, description="One-sided, that the challenger is better")
-    min_faces: int = Field(10, ge=2, description="Fewer decide nothing. Faces of one group count once")
-    min_subset_faces: int = Field(5, ge=1, description="A smaller subset cannot block a promotion")
-    max_subset_increase: float = Field(0.05, ge=0, description="As a fraction of the champion's NME there")
-    failure_nme: float = Field(10.0, gt=0, description="A face above this NME, in percent, is a failure")
-    max_failure_increase: float = Field(0.01, ge=0, description="As a fraction of the faces")
-    max_latency_ratio: float = Field(1.5, gt=0, description="Challenger's time over champion's")
-    latency_slack_ms: float = Field(1.0, ge=0, description="A smaller slow-down never blocks a promotion")
+    confidence: float = Field(
+        default=0.95, ge=0.5, lt=1, description="One-sided, that the challenger is better"
+    )
+    min_faces: int = Field(
+        default=10, ge=2, description="Fewer decide nothing. Faces of one group count once"
+    )
+    min_subset_faces: int = Field(default=5, ge=1, description="A smaller subset cannot block a promotion")
+    max_subset_increase: float = Field(
+        default=0.05, ge=0, description="As a fraction of the champion's NME there"
+    )
+    failure_nme: float = Field(
+        default=10.0, gt=0, description="A face above this NME, in percent, is a failure"
+    )
+    max_failure_increase: float = Field(default=0.01, ge=0, description="As a fraction of the faces")
+    max_latency_ratio: float = Field(default=1.5, gt=0, description="Challenger's time over champion's")
+    latency_slack_ms: float = Field(
+        default=1.0, ge=0, description="A smaller slow-down never blocks a promotion"
+    )
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,8 @@ def _read(file: Path) -> Iterator[tuple[str, str, Any]]:
         raise FacefitError(f"{file}: not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(document, dict) or not document:
         raise FacefitError(f"{file}:1: a search space is a mapping, with lines such as `priors.theta: 0..4`")
-    lines = {key.value: key.start_mark.line + 1 for key, _ in yaml.compose(text).value}
+    root: Any = yaml.compose(text)
+    lines = {key.value: key.start_mark.line + 1 for key, _ in root.value}
     for section, content in document.items():
         for key, values in flatten({section: content}).items():
             yield f"{file}:{lines.get(section, 1)}", key, values

@@ -87,7 +87,7 @@ def _scatter(axes: Axes, trials: list[Trial], x: Callable[..., float]) -> None:
             across, up = zip(*points, strict=True)
             axes.scatter(across, up, label=label, zorder=3, **style)
     if failed := [x(trial) for trial in trials if trial.state == "failed"]:
-        top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
-        axes.plot(failed, [1] * len(failed), "C3x", label="failed", **top)
+        top = axes.get_xaxis_transform()
+        axes.plot(failed, [1] * len(failed), "C3x", label="failed", transform=top, clip_on=False)
     axes.margins(0.07)
     axes.grid(alpha=0.3)

@@ -67,7 +67,8 @@ def json_writer(stream: TextIO, about: dict[str, Any]) -> Iterator[Write]:
 @contextmanager
 def coco_writer(path: Path, scheme: dict[str, Any]) -> Iterator[Write]:
     """COCO keypoints, as pre-labels. A photo with no face is listed, so that a labelling tool shows it."""
-    count, images, faces = scheme["points"], [], 0
+    count, faces = scheme["points"], 0
+    images: list[dict[str, Any]] = []
     head = {
         "info": {"description": "Predicted by facefit; not checked by a person", "format": FORMAT},
         "categories": [{"id": 1, "name": "face", "keypoints": [*map(str, range(count))], "skeleton": []}],

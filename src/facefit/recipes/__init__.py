@@ -61,7 +61,7 @@ def override(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
 
 
 def flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in document.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat
@@ -94,7 +94,7 @@ def _unknown(key: str) -> str:
     return f"{key} is not a recipe setting; {hint}"
 
 
-def _lines(node: yaml.Node, prefix: str = "") -> Iterator[tuple[str, int]]:
+def _lines(node: yaml.Node | None, prefix: str = "") -> Iterator[tuple[str, int]]:
     if isinstance(node, yaml.MappingNode) and prefix.count(".") < 3:
         for key, value in node.value:
             yield f"{prefix}{key.value}", key.start_mark.line + 1

@@ -41,10 +41,10 @@ class Objective(nn.Module):
         super().__init__()
         self.network = network
         wanted = {"never": False, "gpu": device.type == "cuda", "always": True}[network.recipe.train.bfloat16]
-        self.bfloat16 = wanted and has_bfloat16(device)
+        self.mixed = wanted and has_bfloat16(device)
 
     def precision(self, batch: Batch) -> torch.autocast:
-        return torch.autocast(batch.images.device.type, torch.bfloat16, self.bfloat16)
+        return torch.autocast(batch.images.device.type, torch.bfloat16, self.mixed)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         with self.precision(batch):

@@ -24,7 +24,8 @@ def read(folder: Folder, files: list[Path]) -> None:
 
 
 def _points(file: Path) -> np.ndarray:
-    stated, line, rows = None, 1, []
+    stated, line = None, 1
+    rows: list[tuple[float, float]] = []
     for line, text in read_lines(file, MAX_SMALL_BYTES):
         key, colon, value = text.partition(":")
         try:

@@ -33,6 +33,7 @@ def read(folder: Folder, files: list[Path]) -> None:
         if width not in (2, 3):
             raise LabelError("kpt_shape must be [points, 2] or [points, 3]")
         if (order := config.get("flip_idx")) and order != sorted(order):
+            count = count or len(order)
             if sorted(order) != list(range(count)) or any(order[j] != i for i, j in enumerate(order)):
                 raise LabelError(f"flip_idx must list all {count} points, swapped in pairs")
             folder.mirror = [(i, j) for i, j in enumerate(order) if i < j]
