@@ -63,10 +63,15 @@ class AllRuns:
 
     def find(self, prefix: str) -> RunStatus:
         """The run whose id, in MLflow or in Kubeflow, starts with `prefix`."""
-        runs = self.latest(None, 1000) if prefix else []
-        matches = [
-            run for run in runs if any(id.startswith(prefix) for id in (run.id, run.cluster_run or ""))
-        ]
+
+        def matching(runs: list[RunStatus]) -> list[RunStatus]:
+            return [
+                r for r in runs if prefix and any(id.startswith(prefix) for id in (r.id, r.cluster_run or ""))
+            ]
+
+        matches = matching(self.recorded.latest(None, 1000) if self.recorded else [])
+        if len(matches) != 1 or matches[0].cluster_run:  # A local run is found with the cluster out of reach.
+            matches = matching(self.latest(None, 1000))
         if len(matches) != 1:
             count = f"{len(matches)} runs" if matches else "no run"
             raise FacefitError(f"{prefix!r} matches {count}: `facefit runs list` shows them")

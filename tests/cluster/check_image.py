@@ -51,9 +51,10 @@ def test_the_pipeline_in_containers(image, team, tmp_path, request):
     # DockerRunner has no Secrets, so the dummy keys go in as plain variables, past the settings' refusal.
     cluster = ClusterSettings(image=image, mlflow_uri=team.mlflow.url, retries=0)
     pipeline = training_pipeline(Placement(cluster.model_copy(update={"env": team.s3.env})))
-    # The runner makes the folders that the containers' user writes its outputs to.
+    # The containers' user has to write in the runner's folders.
     before = os.umask(0)
     request.addfinalizer(lambda: os.umask(before))
+    (tmp_path / "outputs").mkdir()
     local.init(local.DockerRunner(network_mode="host"), str(tmp_path / "outputs"), raise_on_error=False)
 
     # DockerRunner sometimes calls a failed container a success, so MLflow is asked for each outcome.

@@ -52,7 +52,7 @@ def test_processes_shares_add_up_to_the_whole_batch(drawn):
     half = batches.draw(faces, np.random.default_rng(1), recipe.augment, slice(1, None, 2))
     assert 0 < whole.labelled.amax(1).sum() < 24
     for all_faces, share in zip(whole, half, strict=True):
-        torch.testing.assert_close(all_faces[1::2], share, atol=1e-3, rtol=1e-4)
+        torch.testing.assert_close(all_faces[1::2], share, atol=1e-3, rtol=1e-4, equal_nan=True)
 
 
 def test_a_flip_moves_the_mask_with_the_labels(drawn):

@@ -23,6 +23,13 @@ def test_any_pose_is_recovered_at_any_place_and_size():
     np.testing.assert_allclose(np.degrees(fit_pose(points, SCHEME)), poses, atol=1e-6)
 
 
+def test_unlabelled_points_are_left_out_of_the_fit():
+    points = np.stack([photographed(60, 10, 0)] * 2)
+    points[0, [index for name, index in SCHEME.pose.items() if name.startswith("right")]] = np.nan
+    points[1, 3:] = np.nan
+    np.testing.assert_allclose(np.degrees(fit_pose(points, SCHEME)), [[60, 10, 0], [np.nan] * 3], atol=1e-6)
+
+
 def test_the_signs_are_as_documented():
     nose, eye = SCHEME.pose["nose_tip"], SCHEME.pose["right_eye_outer"]
     front = photographed(0, 0, 0)

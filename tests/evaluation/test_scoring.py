@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from facefit import FacefitError, Landmarker
-from facefit.evaluation.scoring import Predictions, latency_ms, mean_shape_points, predict_faces, score
+from facefit.evaluation.scoring import Predictions, mean_shape_points, predict_faces, score
 
 
 def test_a_model_of_the_mean_shape_scores_as_the_mean_shape(drawn):
@@ -17,7 +17,6 @@ def test_a_model_of_the_mean_shape_scores_as_the_mean_shape(drawn):
     assert scores["nme"] == pytest.approx(scores["mean_shape_nme"], abs=1e-3)
     assert (scores["faces"], scores["normaliser"], scores["boxes"]) == (8, "inter-ocular", "labels' extent")
     assert scores["confidence_correlation"] is None
-    assert latency_ms(Landmarker.load(onnx), calls=2) > 0
 
 
 def test_other_boxes_are_used_and_named(drawn):

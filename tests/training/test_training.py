@@ -109,6 +109,15 @@ def test_starting_from_another_scheme_takes_all_but_the_points(drawn, trained):
 def test_starting_from_another_encoder_is_refused(drawn, trained):
     with pytest.raises(FacefitError, match="test_resnet"):
         build(drawn.recipe("fast"), "backbone", drawn.crops, drawn.priors, None, trained)
+    with pytest.raises(FacefitError, match="stride 16, and this recipe's is test_resnet to stride 32"):
+        build(
+            drawn.recipe(settings={"encoder.stride": 32}),
+            "backbone",
+            drawn.crops,
+            drawn.priors,
+            None,
+            trained,
+        )
 
 
 def test_muon_evens_out_singular_values_and_keeps_the_directions():

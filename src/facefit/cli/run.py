@@ -163,6 +163,7 @@ def resume(project: "Project", run_id: str, cluster: str | None = None) -> dict[
                 f"run {run_id} ended before any work was done: start it again with `facefit run`"
             )
     job = Plan.decode(text).job
+    job = job.model_copy(update={"gpus": project.settings.gpus})
     if job.root is None and not (cluster := cluster or project.settings.cluster.url):
         raise FacefitError(f"run {run_id} was on a cluster: give --cluster URL")
     # The project may have moved since, and the demo may have a project of its own beneath it.

@@ -18,7 +18,7 @@ class Batch(NamedTuple):
     points: Tensor  # (B, N, 2) in crop units
     labelled: Tensor  # (B, N), 0 or 1; all 0 for a crop with no face
     units: Tensor  # (B, 1, 2): eye distances to one crop unit
-    pose: Tensor  # (B, 3) in radians
+    pose: Tensor  # (B, 3) in radians; NaN where the labels do not tell
 
     def pixels(self) -> np.ndarray:
         """The images as uint8 (B, S, S, 3), which is how an exported model takes them."""
@@ -49,9 +49,9 @@ class Batches:
         dice = rng.random((len(faces), 16))[part]
         seeds = rng.integers(2**62, size=len(faces))[part]
         faceless = dice[:, 0] < augment.faceless
-        pose = np.zeros((len(dice), 3))
+        labelled, pose = views.labelled[part] & ~faceless[:, None], np.full((len(dice), 3), np.nan)
         if self.recipe.pose.predict:
-            pose = fit_pose(views.upright[part], self.crops.scheme)
+            pose = fit_pose(np.where(labelled[..., None], views.upright[part], np.nan), self.crops.scheme)
 
         matrices, line = self._send(views.matrices[part]), self.centres * 2 - 1
         across = matrices[:, None, None, :, 0] * line[:, None] + matrices[:, None, None, :, 2]
@@ -71,7 +71,7 @@ class Batches:
         return Batch(
             images.contiguous(memory_format=torch.channels_last),
             self._send(views.points[part]),
-            self._send(views.labelled[part] & ~faceless[:, None]),
+            self._send(labelled),
             self._send(views.units[part, None]),
             self._send(pose),
         )

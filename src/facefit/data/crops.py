@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import os
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -18,6 +16,7 @@ from facefit.data.snapshot import Snapshot
 from facefit.errors import FacefitError
 from facefit.inference.crop import cut, extent, frame_boxes, to_crop, to_photo
 from facefit.inference.images import read_image
+from facefit.inference.parallel import ordered_map
 from facefit.recipes.schema import Crop
 
 # A detector's box, over the labels' extent: for points that outline the face, and for a few inner points.
@@ -96,14 +95,11 @@ def write_crops(
             rgb = read_image(photo)
             return [(row, cut(rgb, frames[row], size)) for row in by_photo[photo]]
 
-        photos = list(by_photo)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for done in range(0, len(photos), 256):
-                for faces in pool.map(cut_faces, photos[done : done + 256]):
-                    for row, pixels in faces:
-                        file.seek(start + row * pixels.nbytes)
-                        file.write(pixels.data)
-                progress(min(done + 256, len(photos)), len(photos))
+        for done, faces in enumerate(ordered_map(cut_faces, by_photo), 1):
+            for row, pixels in faces:
+                file.seek(start + row * pixels.nbytes)
+                file.write(pixels.data)
+            progress(done, len(by_photo))
 
     np.savez(
         folder / "faces.npz",

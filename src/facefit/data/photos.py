@@ -1,7 +1,6 @@
 """One look at every photo: whether it decodes, what it is, and thumbnails by which to find its copies."""
 
 import hashlib
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +12,10 @@ import numpy as np
 from facefit.data.sample import Sample
 from facefit.data.shapes import extent
 from facefit.inference.images import Header, decode_image, read_header
+from facefit.inference.parallel import workers
 
 THUMBNAIL = 32
-THREADS = min(16, os.cpu_count() or 1)
+THREADS = workers()
 
 
 class Look(NamedTuple):

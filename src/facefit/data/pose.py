@@ -37,30 +37,27 @@ _LEAST_DEPTH_MM = 5.0
 
 
 def can_fit_pose(scheme: Scheme) -> bool:
-    model = _model(scheme)[1]
-    if len(model) < 4:
-        return False
-    return bool(np.linalg.eigvalsh(np.cov(model.T, bias=True))[0] > _LEAST_DEPTH_MM**2)
+    return len(scheme.pose) >= 4 and bool(
+        np.isfinite(fit_pose(np.zeros((1, scheme.points, 2)), scheme)).all()
+    )
 
 
 def fit_pose(points: np.ndarray, scheme: Scheme) -> np.ndarray:
-    """(F, N, 2) points to (F, 3) yaw, pitch and roll in radians.
+    """(F, N, 2) points to (F, 3) yaw, pitch and roll in radians. NaN where too few are labelled to tell.
 
     The camera is scaled-orthographic, which needs no focal length and does not care where the face is.
     """
-    indices, model = _model(scheme)
-    seen = points[:, indices] - points[:, indices].mean(1, keepdims=True)
-    model = model - model.mean(0)
+    seen = points[:, list(scheme.pose.values())]
+    labelled = np.isfinite(seen).all(-1, keepdims=True)
+    count = labelled.sum(1, keepdims=True).clip(1)
+    model = np.array([HEAD[name] for name in scheme.pose]) * labelled
+    model = (model - model.sum(1, keepdims=True) / count) * labelled
+    solid = np.linalg.eigvalsh(model.mT @ model / count)[:, :1] > _LEAST_DEPTH_MM**2
     # The best affine camera, and then the rotation nearest to it.
-    u, _, vt = np.linalg.svd((np.linalg.pinv(model) @ seen).transpose(0, 2, 1), full_matrices=False)
+    u, _, vt = np.linalg.svd((np.linalg.pinv(model) @ np.nan_to_num(seen)).mT, full_matrices=False)
     across, down = (u @ vt).transpose(1, 0, 2)
     away = np.cross(across, down)
     yaw = np.arctan2(away[:, 0], away[:, 2])
     pitch = -np.arcsin(away[:, 1].clip(-1, 1))
     roll = np.arctan2(-across[:, 1], down[:, 1])
-    return np.stack([yaw, pitch, roll], 1)
-
-
-def _model(scheme: Scheme) -> tuple[list[int], np.ndarray]:
-    names = [name for name in scheme.pose if name in HEAD]
-    return [scheme.pose[name] for name in names], np.array([HEAD[name] for name in names], float)
+    return np.where(solid, np.stack([yaw, pitch, roll], 1), np.nan)

@@ -1,6 +1,5 @@
 """Running a model over labelled faces, and summing up how it did."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -134,21 +133,3 @@ def _summary(errors: np.ndarray, pupil: np.ndarray) -> dict[str, Any]:
         "auc": metrics.auc(errors),
         "faces": len(metrics.scorable(errors)),
     }
-
-
-def latency_ms(landmarker: "Landmarker", calls: int = 30) -> float:
-    """The time of `predict` on one face, cropping included.
-
-    The quickest call counts, since a busy machine only ever adds time. The face is a drawn one: on noise,
-    a model may take more looks than it would in use.
-    """
-    from facefit.data.synthetic import draw_face
-
-    rgb, points = draw_face(0)
-    boxes = np.concatenate([points.min(axis=0), points.max(axis=0)])[None]
-    times = []
-    for _ in range(calls):
-        start = time.perf_counter()
-        landmarker.predict(rgb, boxes)
-        times.append(time.perf_counter() - start)
-    return 1000 * min(times)

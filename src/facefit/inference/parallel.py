@@ -14,18 +14,21 @@ Result = TypeVar("Result")
 MAX_WORKERS = 16
 
 
+def workers() -> int:
+    return min(cv2.getNumberOfCPUs(), MAX_WORKERS)  # Unlike os.cpu_count, this knows a container's quota.
+
+
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on threads, which is enough: decoding, OpenCV and ONNX Runtime all release the GIL.
 
     `Executor.map` would queue every item at once, and finish them all before an error or Ctrl-C got out.
     """
-    workers = min(cv2.getNumberOfCPUs(), MAX_WORKERS)  # Unlike os.cpu_count, this knows a container's quota.
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(count := workers())
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 4 * workers:
+            if len(pending) > 4 * count:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

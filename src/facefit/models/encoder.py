@@ -6,7 +6,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from facefit.errors import FacefitError
+from facefit.errors import FacefitError, RecipeError
 from facefit.models.layers import conv_block
 from facefit.recipes import schema
 
@@ -50,7 +50,7 @@ class Encoder(nn.Module):
         options = {"features_only": True, "feature_cls": "getter", "out_indices": (1, 2, 3, 4)[:levels]}
         self.trunk = create(config.name, config.pretrained and download, "encoder.name", **options)
         if self.trunk.feature_info.reduction() != [4, 8, 16, 32][:levels]:
-            raise FacefitError(f"encoder.name: {config.name} has no features at strides 4 to {config.stride}")
+            raise RecipeError(f"encoder.name: {config.name} has no features at strides 4 to {config.stride}")
         self.channels: list[int] = self.trunk.feature_info.channels()
         self.mfp = Mfp() if config.mfp else nn.Identity()
         self.stem_channels = MFP_CHANNELS if config.mfp else 3
@@ -85,7 +85,7 @@ def _first_layers(trunk: nn.Module, count: int) -> list[nn.Module]:
 
 def create(name: str, pretrained: bool, setting: str, **options: Any) -> Any:
     if not timm.is_model(name):
-        raise FacefitError(f"{setting}: timm has no model called {name!r}")
+        raise RecipeError(f"{setting}: timm has no model called {name!r}")
     try:
         return timm.create_model(name, pretrained=pretrained, **options)
     except (OSError, RuntimeError) as error:

@@ -65,9 +65,10 @@ class Network(nn.Module):
         losses = {"head": head}
         if outputs.pose is not None:
             # HPP learns from its own loss: through γ it would only learn to switch the other loss off.
-            losses["head"] = head * pose_weight(self.recipe.pose.gamma, outputs.pose.detach(), batch.pose)
-            error = (outputs.pose - batch.pose).abs().mean(1) * batch.labelled.amax(1)
-            losses["pose"] = error * self.recipe.pose.loss_weight
+            known, label = batch.pose[:, 0].isfinite(), batch.pose.nan_to_num()
+            gamma = pose_weight(self.recipe.pose.gamma, outputs.pose.detach(), label)
+            losses["head"] = head * gamma.where(known, 1)
+            losses["pose"] = (outputs.pose - label).abs().mean(1) * known * self.recipe.pose.loss_weight
         if self.offsets is not None and outputs.refined is not None:
             losses["offsets"] = self.offsets.loss(outputs.refined, batch)
         return {name: loss.mean() for name, loss in losses.items()}

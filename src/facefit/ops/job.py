@@ -75,10 +75,9 @@ class Job(Message):
         if self.start is None or self.start.startswith(_STORED_START):
             return self.start and self.start.removeprefix(_STORED_START)
         files = fetch_model(self.project(), self.start)
-        if (weights := files.weights) is None:
-            raise FacefitError(
-                f"--from {self.start}: training needs the {WEIGHTS} that a run leaves beside it"
-            )
+        # Without the record of faces trained on, the gate could score the new model on some of them.
+        if (weights := files.weights) is None or not files.trained_on:
+            raise FacefitError(f"--from {self.start}: keep the run's {WEIGHTS} and {TRAINED_ON} beside it")
         with weights.open("rb") as file:
             key = (
                 f"start-{digest([hashlib.file_digest(file, 'sha256').hexdigest(), sorted(files.trained_on)])}"

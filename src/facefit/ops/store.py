@@ -61,6 +61,20 @@ class Store:
                 self.bucket.upload(key, folder)
             return missing
 
+    def has(self, key: str) -> bool:
+        return self.bucket.has(key) if self.bucket else (self.root / key).is_dir()
+
+    def copy_checkpoints(self, old: str, new: str) -> None:
+        """Let the unfinished entry `new` carry on from where `old` stopped."""
+        source = self.root / f"{old}{UNFINISHED}"
+        if self.bucket:
+            self.bucket.fetch_checkpoints(old, source / CHECKPOINTS)
+            for path in sorted((source / CHECKPOINTS).iterdir()):
+                self.bucket.save_checkpoint(new, path)
+        elif source.is_dir():
+            with self._lock(old):
+                shutil.copytree(source, self.root / f"{new}{UNFINISHED}", dirs_exist_ok=True)
+
     def _fetch(self, key: str) -> bool:
         folder = self.root / key
         if not folder.is_dir() and self.bucket:

@@ -39,6 +39,8 @@ def resolve(recipe: Recipe, scheme: Scheme, faces: int, smoke: bool = False) -> 
     if not settled["pose.predict"]:
         settled["pose.gamma"] = "none"  # AWMOP's "without HPP" also means γ = 1.
 
+    if recipe.crop.around == "box":
+        settled["crop.looks"] = 1  # A second look frames the points, which this network never saw.
     if not recipe.encoder.pretrained:
         settled["encoder.frozen"] = 0  # Random filters are not worth keeping.
     if scheme.flip_order() is None:

@@ -14,7 +14,7 @@ from facefit.data.versions import DataVersions
 from facefit.errors import FacefitError
 from facefit.ops import registry, tracking
 from facefit.ops.events import emit
-from facefit.ops.fingerprint import fingerprint_parts, step_keys
+from facefit.ops.fingerprint import digest, fingerprint_parts, step_keys
 from facefit.ops.job import Job, Plan
 from facefit.recipes import dump_recipe, flatten
 from facefit.recipes.resolve import resolve
@@ -59,6 +59,8 @@ def fetch(text: str, kfp_run: str) -> str:
         if run and (logged := read_artifact(client, run.info.run_id, PLAN)):
             # A resumed run keeps its plan, whatever has been pushed, promoted or upgraded since.
             plan = Plan.decode(logged).model_copy(update={"job": job})
+            if not plan.parts["code"].endswith(job.code):
+                plan = _under_new_code(client, plan)
             summary = "resuming"
         else:
             plan, snapshot = make_plan(job)
@@ -77,9 +79,11 @@ def fetch(text: str, kfp_run: str) -> str:
             client.set_tag(plan.run_id, key, value)
         Context("fetch", plan).mark()
 
-        earlier = registry.find_finished(client, job.name, plan.fingerprint) if job.if_changed else None
-        if earlier and earlier.run_id == plan.run_id:
-            earlier = None
+        # An experiment must not be answered with a version's test scores.
+        skippable = job.if_changed and not job.experiment
+        earlier = registry.find_finished(client, job.name, plan.fingerprint) if skippable else None
+        if earlier and read_artifact(client, str(earlier.run_id), RESULT) is None:
+            earlier = None  # That run died between the gate's ruling and its report.
         if earlier:
             summary = f"nothing has changed since version {earlier.version}"
             client.log_text(plan.run_id, dump_document({"unchanged": earlier.run_id}), RESULT)
@@ -125,8 +129,24 @@ def _describe(client: "MlflowClient", plan: Plan) -> None:
 
     settings = flatten(plan.recipe.model_dump(mode="json"))
     client.log_batch(plan.run_id, params=[Param(key, str(value)) for key, value in settings.items()])
-    client.log_text(plan.run_id, dump_recipe(plan.recipe), "recipe.yaml")
+    client.log_text(plan.run_id, dump_recipe(plan.job.recipe), "recipe.yaml")
+    client.log_text(plan.run_id, dump_recipe(plan.recipe), "recipe-resolved.yaml")
     client.log_text(plan.run_id, plan.model_dump_json(indent=2), PLAN)
+
+
+def _under_new_code(client: "MlflowClient", plan: Plan) -> Plan:
+    """Keep the work done so far, but store the rest under keys that neither code would take for its own."""
+    store, keys = plan.job.store(), dict(plan.keys)
+    for step, old in plan.keys.items():
+        if not store.has(old):
+            keys[step] = f"{step}-{digest([old, plan.job.code])}"
+            store.copy_checkpoints(old, keys[step])
+    parts = plan.parts | {"code": f"{plan.parts['code']}+{plan.job.code}"}
+    plan = plan.model_copy(update={"keys": keys, "parts": parts})
+    for key, value in lineage(plan).items():
+        client.set_tag(plan.run_id, key, value)
+    client.log_text(plan.run_id, plan.model_dump_json(indent=2), PLAN)
+    return plan
 
 
 def whereabouts() -> dict[str, str]:

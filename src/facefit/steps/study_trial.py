@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from facefit.data.crops import Crops
-from facefit.errors import FacefitError
+from facefit.errors import FacefitError, RecipeError
 from facefit.ops.events import Progress
 from facefit.ops.packaging import WEIGHTS
 from facefit.ops.study import Trial
@@ -85,7 +85,7 @@ def run_trial(plan: StudyPlan, claimed: Trial, should_prune: Callable[[Trial], b
         trial.state, trial.curve[100] = "complete", trial.value
     except _Pruned:
         trial.state = "pruned"
-    except (DivergedError, torch.OutOfMemoryError) as error:
+    except (DivergedError, RecipeError, torch.OutOfMemoryError) as error:
         trial.state, trial.error = "failed", str(error)
     trial.seconds = time.monotonic() - began
     trial.overhead_seconds = trial.seconds - judge.loop_seconds

@@ -13,9 +13,10 @@ from facefit.errors import FacefitError
 from facefit.ops.job import Plan
 from facefit.ops.store import CHECKPOINTS
 from facefit.recipes.schema import StageName
-from facefit.steps.context import STOP_SIGNALS, Context, step
+from facefit.steps.context import Context, step
 from facefit.steps.prepare import PRIORS, draw_augmented
 from facefit.steps.reporter import CURVES, Reporter
+from facefit.stored import write_text
 from facefit.training.callback import StoppedError
 
 _OUTCOME = "outcome.json"
@@ -111,13 +112,12 @@ def _worker(plan: Plan, stage: StageName, folder: Path) -> None:
     torch.distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         _work(Context(stage, plan), stage, folder)
-    except (FacefitError, StoppedError) as error:
-        if os.environ["RANK"] == "0":
-            (folder / _OUTCOME).write_text(json.dumps(str(error)))
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
-    finally:
-        torch.distributed.destroy_process_group()
+    except FacefitError as error:
+        write_text(folder / _OUTCOME, json.dumps(str(error)))
+        os._exit(1)  # At once: the others may be waiting for this process, and torchrun then ends them.
+    except StoppedError:
+        write_text(folder / _OUTCOME, json.dumps(""))
+    torch.distributed.destroy_process_group()
 
 
 def _step_for(stage: StageName) -> Callable[[str], str]:

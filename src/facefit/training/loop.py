@@ -105,12 +105,12 @@ class Trainer:
                 if validate and len(held_out):
                     values["val_nme"] = self.validate(held_out)
                 self.callback.metrics(self.step, values)
-            if folder is not None and (stop or (save and not last)):
+            if folder is not None and (stop or save) and not last:
                 began = time.monotonic()
                 self._save(folder)
                 spacing = (time.monotonic() - began) / _OVERHEAD if interval else 0
                 next_save = time.monotonic() + max(interval, spacing)
-            if stop:
+            if stop and not last:
                 raise StoppedError
         if self.best:
             self.network.load_state_dict(self.best)

@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from facefit.data.scheme import Scheme
-from facefit.errors import FacefitError
+from facefit.errors import RecipeError
 from facefit.models.network import Network
 from facefit.recipes.schema import Recipe
 from facefit.training.checkpoint import load_tensors, save_tensors
@@ -65,10 +65,14 @@ class Weights:
 
 def start_from(network: Network, start: Weights) -> None:
     """Take every weight of `start` that still means the same in `network`."""
-    if start.recipe.encoder.name.split(".")[0] != network.recipe.encoder.name.split(".")[0]:
-        raise FacefitError(
-            f"--from: that model's encoder is {start.recipe.encoder.name}, and this recipe's is "
-            f"{network.recipe.encoder.name}. Use the recipe that trained it."
+    theirs, ours = (
+        f"{e.name.split('.')[0]} to stride {e.stride}{' with MFP' * e.mfp}"
+        for e in (start.recipe.encoder, network.recipe.encoder)
+    )
+    if theirs != ours:
+        raise RecipeError(
+            f"--from: that model's encoder is {theirs}, and this recipe's is {ours}. "
+            "Use the recipe that trained it."
         )
     own = network.state_dict()
     fitting = {name: t for name, t in start.tensors.items() if name in own and own[name].shape == t.shape}

@@ -64,3 +64,17 @@ def test_two_processes_make_the_update_of_one_with_one_writer(plan, tmp_path, mo
 def test_a_step_refuses_a_missing_gpu_and_other_code(plan, change, message):
     with pytest.raises(SystemExit, match=message):
         train.backbone(plan.model_copy(update={"job": plan.job.model_copy(update=change)}).encode())
+
+
+def test_resuming_with_new_code_keeps_the_work_but_not_the_old_keys(plan, monkeypatch):
+    prepare.crop(plan.encode())
+    store = plan.job.store()
+    (saved := store.root / f"{plan.keys['backbone']}.unfinished/checkpoints").mkdir(parents=True)
+    (saved / "step-1").touch()
+    monkeypatch.setattr("facefit.steps.context.code_version", lambda: "newer")
+    job = plan.job.model_copy(update={"code": "newer"}).encode()
+    resumed = Plan.decode(fetch(job, ""))
+    assert [step for step, key in plan.keys.items() if resumed.keys[step] == key] == ["crops"]
+    assert (store.root / f"{resumed.keys['backbone']}.unfinished/checkpoints/step-1").exists()
+    assert resumed.run_id == plan.run_id and resumed.fingerprint != plan.fingerprint
+    assert Plan.decode(fetch(job, "")) == resumed
