@@ -18,6 +18,8 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 import onnxruntime
+import peers
+import torch
 
 from facefit import Landmarker, read_dataset
 from facefit.cli.output import out, print_table
@@ -25,32 +27,15 @@ from facefit.data.shapes import extent
 from facefit.inference.detector import Detector
 from facefit.prediction.boxes import boxes_for_faces
 
-PIPNET_SIZE = 256
 CALLS = 3
 
 
-def export_pipnet(path: Path) -> str:
-    """Write the network with random weights, which take the same time as trained ones. Returns its name."""
-    import scipy.integrate
-    import torch
-
-    scipy.integrate.simps = scipy.integrate.simpson  # torchlm imports it by a name that SciPy has dropped.
-    try:
-        from torchlm.models import pipnet
-
-        network, name = pipnet(backbone="resnet18", pretrained=False, backbone_pretrained=False), "torchlm"
-    except ImportError:
-        import timm
-
-        # Its five 1×1 heads as one: a score and two offsets for 68 points, and offsets to 10 neighbours.
-        trunk = timm.create_model("resnet18", num_classes=0, global_pool="")
-        network = torch.nn.Sequential(trunk, torch.nn.Conv2d(512, 68 * (3 + 2 * 10), 1))
-        name = "rebuilt from timm, since torchlm does not import"
-    example = torch.zeros(1, 3, PIPNET_SIZE, PIPNET_SIZE)
+def export_pipnet(path: Path) -> None:
+    """Write the network with random weights, which take the same time as trained ones."""
+    example = torch.zeros(1, 3, peers.SIZE, peers.SIZE)
     torch.onnx.export(
-        network.eval(), (example,), path, input_names=["image"], external_data=False, verbose=False
+        peers.pipnet().eval(), (example,), path, input_names=["image"], external_data=False, verbose=False
     )
-    return f"PIPNet ResNet-18 ({name})"
 
 
 def quickest(call: Callable[[], object]) -> float:
@@ -73,13 +58,14 @@ def main() -> None:
         parser.error("set FACEFIT_DATASETS or --datasets to the folder that holds 300w/ and yunet/")
 
     cv2.setNumThreads(1)
+    peer = "PIPNet ResNet-18"
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     with TemporaryDirectory() as folder:
-        peer = export_pipnet(file := Path(folder, "pipnet.onnx"))
+        export_pipnet(file := Path(folder, "pipnet.onnx"))
         session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
         sizes = {peer: file.stat().st_size} | {str(path): path.stat().st_size for path in args.models}
-    crop = np.random.default_rng(0).normal(size=(1, 3, PIPNET_SIZE, PIPNET_SIZE)).astype(np.float32)
+    crop = np.random.default_rng(0).normal(size=(1, 3, peers.SIZE, peers.SIZE)).astype(np.float32)
     models = {str(path): Landmarker.load(path, threads=1) for path in args.models}
     detector = Detector(args.datasets / "yunet/face_detection_yunet_2023mar.onnx")
     samples = [sample for sample in read_dataset(args.datasets / "300w") if sample.split == "test"]

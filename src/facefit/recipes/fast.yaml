@@ -22,8 +22,8 @@ train:
   weight_decay: 0.05
   clip: 1.0
   head_weight: 0.008
-  min_steps: 2500
+  min_steps: 1500
   max_steps: 100000
-  backbone: {epochs: 10, lr: 3.0e-3, warmup: 0.1}
-  offsets: {epochs: 6, lr: 3.0e-3, warmup: 0.1}
-  joint: {epochs: 90, lr: 3.0e-3, warmup: 0.02, decay: linear}
+  backbone: {epochs: 5, lr: 3.0e-3, warmup: 0.1}
+  offsets: {epochs: 4, lr: 3.0e-3, warmup: 0.1}
+  joint: {epochs: 39, lr: 3.0e-3, warmup: 0.02, decay: linear}
