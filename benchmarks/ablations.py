@@ -46,6 +46,7 @@ TABLES: dict[str, tuple[dict[str, Any], dict[str, dict[str, Any]]]] = {
         {
             "fast": {},
             "without the offset network": {"offsets.kind": "none"},
+            "not told of mirroring": {"offsets.mirror_aware": False},
             "one prior": {"priors.k": 1},
             "without HPP": {"pose.predict": False},
             "AdamW for Muon": {"train.optimizer": "adam"},

@@ -1,6 +1,6 @@
 """The papers' recipes on 300W's test faces, beside the published scores.
 
-python benchmarks/papers.py [ROW...] [--full]
+python benchmarks/papers.py [ROW...] [--full] [--project DIR]
 """
 
 import argparse
@@ -26,12 +26,17 @@ ROWS: dict[str, tuple[str, str, dict[str, Any], dict[str, Any]]] = {
             "train.backbone.warmup": 0.02,
         },
     ),
-    "awmop-first-stage": ("awmop", "", FIRST_STAGE, {"train.backbone.epochs": 12}),
+    "awmop-first-stage": (
+        "awmop",
+        "",
+        FIRST_STAGE,
+        {"train.backbone.steps": 1200, "train.batch": 8, "train.backbone.lr": 4e-4},
+    ),
     "awmop": (
         "awmop",
         "3.41",
         {},
-        {"train.batch": 4, "train.backbone.steps": 200, "train.offsets.steps": 60, "train.joint.steps": 5},
+        {"train.batch": 4, "train.backbone.steps": 100, "train.offsets.steps": 50, "train.joint.steps": 3},
     ),
 }
 
@@ -40,17 +45,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
     parser.add_argument("--full", action="store_true", help="the papers' own schedules, which need a GPU")
+    parser.add_argument("--project", help="a folder in which to keep the runs, for `facefit ui`")
     arguments, table = parser.parse_args(), []
-    with TemporaryDirectory() as project:
+    with TemporaryDirectory() as scratch:
+        (project := Path(arguments.project or scratch)).mkdir(exist_ok=True)
         for row in arguments.rows:
             recipe, published, settings, scaled = ROWS[row]
             settings = settings | ({} if arguments.full else scaled)
-            result = run(Path(project), "--data", dataset("300w"), "--recipe", recipe, settings=settings)
+            result = run(project, "--data", dataset("300w"), "--recipe", recipe, settings=settings)
             scores = result["metrics"]
             figures = [scores["nme"], *(scores["subsets"][name]["nme"] for name in ("common", "challenging"))]
-            figures += [scores["nme_interpupil"], result["minutes"]]
+            figures += [scores["nme_interpupil"], result["core_minutes"]]
             table.append([row, *(f"{figure:.2f}" for figure in figures), published])
-    print_table(["Run", "Full", "Common", "Challenging", "Inter-pupil", "Minutes", "Published"], table)
+    print_table(["Run", "Full", "Common", "Challenging", "Inter-pupil", "Core-minutes", "Published"], table)
 
 
 if __name__ == "__main__":

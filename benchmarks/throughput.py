@@ -46,7 +46,7 @@ class Photos(Dataset):
         image = cut(read_image(self.snapshot.images[index]), frame, self.crop.size).transpose(2, 0, 1)
         points = to_crop(self.snapshot.points[index], frame)
         units = np.ones((1, 2)) / eye_distance(points, self.snapshot.scheme)
-        arrays = image, points, np.ones(len(points)), units, np.zeros(3)
+        arrays = image, points, np.ones(len(points)), units, np.zeros(3), 0
         return Batch(*(torch.tensor(array, dtype=torch.float32) for array in arrays))
 
 

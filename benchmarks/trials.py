@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -34,11 +33,12 @@ def dataset(name: str) -> Path:
 
 
 def run(folder: Path, *arguments: object, settings: dict[str, Any] | None = None) -> dict[str, Any]:
-    """`facefit run` in the project `folder`. Adds the wall-clock `minutes` to its result."""
+    """`facefit run` in the project `folder`. Adds `minutes` and `core_minutes` to its result."""
     changes = [part for key, value in (settings or {}).items() for part in ("--set", f"{key}={value}")]
-    began = time.perf_counter()
+    began = os.times()
     output = subprocess.check_output([*FACEFIT, "run", "--json", *map(str, arguments), *changes], cwd=folder)
-    return json.loads(output) | {"minutes": (time.perf_counter() - began) / 60}
+    _, _, user, system, elapsed = np.subtract(os.times(), began) / 60
+    return json.loads(output) | {"minutes": elapsed, "core_minutes": user + system}
 
 
 class Trials:

@@ -57,7 +57,7 @@ def test_forward_backward_and_export(drawn, tmp_path, monkeypatch, name, setting
             if not parameter.any():
                 parameter.normal_(std=0.01)
     batch = Batches(drawn.crops, recipe, torch.device("cpu")).plain(np.arange(3))
-    sum(network.losses(network(batch.images), batch).values()).backward()
+    sum(network.losses(network(batch.images, batch.mirrored), batch).values()).backward()
     assert [
         name for name, p in network.named_parameters() if p.grad is None or not p.grad.isfinite().all()
     ] == []

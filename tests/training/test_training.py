@@ -41,6 +41,18 @@ def test_the_offset_stage_trains_only_the_offset_network_on_faces_new_to_the_fir
     assert a and b and not a & b and a | b == both
 
 
+def test_labels_that_lie_to_one_side_are_learnt_despite_flipping(drawn):
+    crops = replace(drawn.crops, points=drawn.crops.points + np.array([0.03, 0]))
+
+    def bias(aware):
+        recipe = drawn.recipe(settings=steps(20, 40, 60) | {"offsets.mirror_aware": aware})
+        batch = Batches(crops, recipe, torch.device("cpu")).plain(np.flatnonzero(crops.training))
+        found = train(recipe, crops, drawn.priors).network()(batch.images).points
+        return (batch.points - found)[..., 0].mean().item()
+
+    assert abs(bias(aware=True)) < bias(aware=False) / 2
+
+
 def test_frozen_layers_stay_as_they_were(drawn):
     recipe = drawn.recipe(settings=steps(2, 1, 1))
     recipe = recipe.model_copy(update={"encoder": recipe.encoder.model_copy(update={"frozen": 1})})

@@ -19,6 +19,7 @@ class Batch(NamedTuple):
     labelled: Tensor  # (B, N), 0 or 1; all 0 for a crop with no face
     units: Tensor  # (B, 1, 2): eye distances to one crop unit
     pose: Tensor  # (B, 3) in radians; NaN where the labels do not tell
+    mirrored: Tensor  # (B,), 0 or 1
 
     def pixels(self) -> np.ndarray:
         """The images as uint8 (B, S, S, 3), which is how an exported model takes them."""
@@ -74,6 +75,7 @@ class Batches:
             self._send(labelled),
             self._send(views.units[part, None]),
             self._send(pose),
+            self._send(views.mirrored[part]),
         )
 
     def _send(self, array: np.ndarray) -> Tensor:

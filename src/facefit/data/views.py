@@ -19,6 +19,7 @@ class Views:
     labelled: np.ndarray  # (B, N)
     upright: np.ndarray  # (B, N, 2): the same points, turned and flipped but not stretched
     units: np.ndarray  # (B, 2): eye distances to one crop unit, across and down
+    mirrored: np.ndarray  # (B,)
 
 
 def draw_views(
@@ -55,4 +56,4 @@ def draw_views(
     back = turn.transpose(0, 2, 1)
     matrices = np.concatenate([back * frames[:, None, 2:], 2 * back @ frames[:, :2, None]], 2)
     units = frames[:, 2:] / eye_distance(points, crops.scheme)[:, None]
-    return Views(matrices, to_crop(points, frames), labelled, points, units)
+    return Views(matrices, to_crop(points, frames), labelled, points, units, flipped[:, 0])

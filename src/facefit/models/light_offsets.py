@@ -1,4 +1,8 @@
-"""The light offset network: look at the features around each point, compare notes across points, and move."""
+"""The light offset network: look at the features around each point, compare notes across points, and move.
+
+It is told which faces are mirrored, because labels are not symmetric: 300W's lie almost a pixel to one side.
+A network that cannot tell learns the mean of that habit and its mirror image, and matches neither.
+"""
 
 from typing import NamedTuple
 
@@ -55,14 +59,19 @@ class Pass(nn.Module):
         self.patch = nn.Buffer(torch.cartesian_prod(line, line) * 2 - 1, persistent=False)
         self.embed = nn.Linear(9 * config.channels + 2, config.width)
         self.identity = nn.Parameter(torch.randn(count, config.width) * 0.2)
+        self.mirrored_identity = nn.Parameter(torch.zeros(count, config.width))
         self.mixers = nn.ModuleList(Mixer(config.width) for _ in range(config.layers))
         self.norm = nn.LayerNorm(config.width)
         self.move = zeroed(nn.Linear(config.width, 2))
 
-    def forward(self, features: Tensor, points: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, features: Tensor, points: Tensor, mirrored: Tensor | None, memory: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         patches = functional.grid_sample(features, points[:, :, None] * 2 + self.patch, align_corners=False)
         seen = torch.cat([patches.permute(0, 2, 1, 3).flatten(2), (points - 0.5) * 4], 2)
         tokens = self.embed(seen.flatten(0, 1)).view(-1, self.count, self.width) + self.identity
+        if mirrored is not None:
+            tokens = tokens + mirrored[:, None, None] * self.mirrored_identity
         tokens = tokens.flatten(0, 1) if memory is None else tokens.flatten(0, 1) + memory
         for mixer in self.mixers:
             tokens = mixer(tokens, self.count)
@@ -84,7 +93,9 @@ class LightOffsets(nn.Module):
         self.passes = nn.ModuleList(Pass(recipe, count, reach) for reach in config.patches)
         self.doubt = nn.Sequential(nn.Linear(config.width, 32), nn.ReLU(), zeroed(nn.Linear(32, 1)))
 
-    def forward(self, features: Features, points: Tensor) -> Refined:
+    def forward(self, features: Features, points: Tensor, mirrored: Tensor | None) -> Refined:
+        if mirrored is not None and not self.config.mirror_aware:
+            mirrored = torch.zeros_like(mirrored)
         levels = [lateral(level) for lateral, level in zip(self.laterals, features.pyramid, strict=True)]
         fused = levels.pop()
         while levels:
@@ -92,7 +103,7 @@ class LightOffsets(nn.Module):
         fused = self.smooth(fused).float()
         passes, memory = [], None
         for refine in self.passes:
-            points, memory = refine(fused, points.detach(), memory)
+            points, memory = refine(fused, points.detach(), mirrored, memory)
             passes.append(points)
         return Refined(passes, self.doubt(memory).float().view(-1, points.shape[1]))
 

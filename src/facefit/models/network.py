@@ -45,8 +45,8 @@ class Network(nn.Module):
                 self.recipe, self.scheme.points, self.encoder, download
             )
 
-    def forward(self, images: Tensor) -> Outputs:
-        """`images` is (B, 3, S, S) RGB in 0-255."""
+    def forward(self, images: Tensor, mirrored: Tensor | None = None) -> Outputs:
+        """`images` is (B, 3, S, S) RGB in 0-255. `mirrored` is 1 for each that is a photo's mirror image."""
         features = self.encoder(images)
         # bfloat16 has 8 bits of precision, which is half a pixel of a crop: coordinates stay in float32.
         with torch.autocast(images.device.type, enabled=False):
@@ -56,7 +56,7 @@ class Network(nn.Module):
             pose = None if self.pose is None else self.pose(last)
         if self.offsets is None:
             return Outputs(points, raw, pose, None)
-        refined = self.offsets(features, points)
+        refined = self.offsets(features, points, mirrored)
         return Outputs(refined.passes[-1], raw, pose, refined)
 
     def losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:

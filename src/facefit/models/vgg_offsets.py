@@ -48,7 +48,7 @@ class VggOffsets(nn.Module):
         self.pool = nn.Buffer(functional.adaptive_avg_pool1d(cells, 7), persistent=False)
         self.out = zeroed(nn.Linear(self.vgg.num_classes, 2 * count))
 
-    def forward(self, features: Features, points: Tensor) -> Refined:
+    def forward(self, features: Features, points: Tensor, mirrored: Tensor | None) -> Refined:
         logits = self.mask(heatmaps(points, self.side, self.config.heatmap_sigma)).float()
         pooled = self.pool.T @ self.vgg.forward_features(attend(features.stem, logits)) @ self.pool
         offsets = self.out(self.vgg.forward_head(pooled)).float() * _OUTPUT_UNIT

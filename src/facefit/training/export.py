@@ -28,7 +28,11 @@ class Exported(nn.Module):
 
     def forward(self, crops: Tensor) -> dict[str, Tensor]:
         images = crops.permute(0, 3, 1, 2).float()
-        outputs = self.network(torch.cat([images, images.flip(3)]) if self.order else images)
+        mirrored = None
+        if self.order:
+            no = torch.zeros_like(images[:, 0, 0, 0])
+            images, mirrored = torch.cat([images, images.flip(3)]), torch.cat([no, no + 1])
+        outputs = self.network(images, mirrored)
         found = {"points": outputs.points}
         if outputs.refined is not None and outputs.refined.doubt is not None:
             found["confidence"] = confidence(outputs.refined.doubt)

@@ -48,7 +48,7 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         with self.precision(batch):
-            outputs = self.network(batch.images)
+            outputs = self.network(batch.images, batch.mirrored)
         return self.network.losses(outputs, batch)
 
 
