@@ -15,7 +15,7 @@ demo: $(INSTALLED) ## Run the whole pipeline on drawn faces
 
 # A file's tests stay in one worker, because they share trained models and servers.
 test: $(INSTALLED) ## Run the tests; one whose server is not installed skips and says so
-	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED) ## Check the style of all code
 	$(BIN)/ruff check .

@@ -5,6 +5,12 @@ from pathlib import Path
 import pytest
 
 pytest_plugins = ["tests.services.fixtures"]
+# These run whole pipelines. Started last, one of them would leave the other workers idle.
+LONGEST = ["test_training_pipeline", "test_story", "test_outage", "test_tune", "test_study_steps"]
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [*LONGEST, item.path.stem].index(item.path.stem))
 
 
 @pytest.fixture(scope="session")

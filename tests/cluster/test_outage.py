@@ -1,5 +1,8 @@
 """A real MLflow server that refuses the token, and then goes away in the middle of a run."""
 
+import subprocess
+import sys
+
 import pytest
 
 from facefit.errors import FacefitError
@@ -7,6 +10,8 @@ from facefit.ops import registry, tracking
 from facefit.project import Project
 from tests.cluster.team import facefit
 from tests.services.gateway import gateway
+
+FACEFIT = [sys.executable, "-c", "from facefit.cli import main; main()"]
 
 
 def test_a_wrong_token_and_an_outage_lose_nothing(team, drawn, monkeypatch):
@@ -22,15 +27,19 @@ def test_a_wrong_token_and_an_outage_lose_nothing(team, drawn, monkeypatch):
 
         monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "right-token")
         front.is_down = lambda: any(steps.glob("backbone-*"))
-        with pytest.raises(FacefitError, match=r"^register: cannot use MLflow.*\n.*runs resume") as caught:
-            facefit("run")
+        # In a process of its own: MLflow still has the run as running, and only that process's end says not.
+        failed = subprocess.run([*FACEFIT, "run"], capture_output=True, text=True)
+        error, advice = failed.stderr.splitlines()[-2:]
+        assert failed.returncode == 1 and error.startswith("error: register: cannot use MLflow"), (
+            failed.stderr
+        )
         (weights,) = steps.glob("backbone-*/weights.safetensors")
         trained_at = weights.stat().st_mtime_ns
 
         front.is_down = lambda: False
         client = tracking.connect(Project.open())
         assert not registry.versions(client, team.name)
-        run_id = str(caught.value).split()[-1]
+        run_id = advice.split()[-1]
         result = facefit("runs", "resume", run_id, "--json")
         assert (result["run_id"], result["model_version"]) == (run_id, 1)
         assert weights.stat().st_mtime_ns == trained_at

@@ -140,7 +140,7 @@ def test_a_stopped_study_continues_and_gives_a_recipe_with_the_full_schedule(pro
     result = facefit(*command, "--trials", total, "-o", "tuned.yaml")
     assert len(result["trials"]) == len(children(project, result)) == total
     assert f"NME {result['trials'][0]['value']:.3f}" in first
-    assert (result["trial_steps"], result["full_steps"]) == ({"backbone": 4}, {"backbone": 1000})
+    assert (result["trial_steps"], result["full_steps"]) == ({"backbone": 4}, {"backbone": 800})
     asked = make_job(project, recipe="demo", overrides=TINY).recipe
     assert make_job(project, recipe="tuned.yaml").recipe == override(asked, result["best"]["params"])
     logged = {file.path for file in tracking.connect(project).list_artifacts(result["run_id"])}

@@ -10,7 +10,7 @@ from facefit.data.scheme import Scheme
 from facefit.training.callback import Callback, DivergedError
 from facefit.training.loop import Trainer
 from facefit.training.optimizer import orthogonalise
-from facefit.training.stages import build, stage_faces, train_stage
+from facefit.training.stages import build, stage_faces, train_stage, with_rare_repeated
 from facefit.training.weights import Weights
 from tests.training.drawn import steps, train
 
@@ -41,16 +41,23 @@ def test_the_offset_stage_trains_only_the_offset_network_on_faces_new_to_the_fir
     assert a and b and not a & b and a | b == both
 
 
-def test_labels_that_lie_to_one_side_are_learnt_despite_flipping(drawn):
+def test_labels_that_lie_to_one_side_are_told_from_their_mirror_images(drawn):
     crops = replace(drawn.crops, points=drawn.crops.points + np.array([0.03, 0]))
+    recipe = drawn.recipe(settings=steps(10, 60, 0) | {"train.offsets.lr": 0.02})
+    network = train(recipe, crops, drawn.priors).network()
+    batch = Batches(crops, recipe, torch.device("cpu")).plain(np.arange(8))
+    gap = network(batch.images).points - network(batch.images, torch.ones(8)).points
+    across, down = gap.mean((0, 1))
+    assert across > max(0.005, 3 * abs(down))
 
-    def bias(aware):
-        recipe = drawn.recipe(settings=steps(20, 40, 60) | {"offsets.mirror_aware": aware})
-        batch = Batches(crops, recipe, torch.device("cpu")).plain(np.flatnonzero(crops.training))
-        found = train(recipe, crops, drawn.priors).network()(batch.images).points
-        return (batch.points - found)[..., 0].mean().item()
 
-    assert abs(bias(aware=True)) < bias(aware=False) / 2
+def test_rare_shapes_come_more_often_and_no_face_is_lost(drawn):
+    points, faces = drawn.crops.points.copy(), np.flatnonzero(drawn.crops.training)
+    points[faces[0], :, 0] *= 0.3
+    epoch = with_rare_repeated(faces, replace(drawn.crops, points=points), most=4)
+    counts = np.bincount(epoch)[faces]
+    assert (counts[0], counts.min(), np.median(counts)) == (4, 1, 1)
+    np.testing.assert_array_equal(with_rare_repeated(faces, drawn.crops, most=1), faces)
 
 
 def test_frozen_layers_stay_as_they_were(drawn):
@@ -114,6 +121,7 @@ def test_starting_from_another_scheme_takes_all_but_the_points(drawn, trained):
         "head.priors",
         "head.eyes",
         "offsets.passes.0.identity",
+        "offsets.passes.0.mirrored_identity",
     }
     assert train(recipe, crops, priors, start=trained).tensors["head.priors"].shape == (9, 5, 2)
 

@@ -97,7 +97,11 @@ class Batches:
         low, high = self._send(corner[..., None]), self._send((corner + size)[..., None])
         inside = (self.centres > low) & (self.centres < high)
         hidden = inside[:, None, 0, None, :] & inside[:, None, 1, :, None]
-        return torch.where(hidden, self._send(255 * dice[:, 5:8, None, None]), images)
+        cover = self._send(255 * dice[:, 5:8, None, None])
+        if augment.occluder_texture:  # The crop's own skin, hair and background, lying on their side.
+            texture = self._send(dice[:, :1, None, None] < augment.occlude * augment.occluder_texture)
+            cover = cover.lerp(images.transpose(2, 3).flip(2), texture * 0.85)
+        return torch.where(hidden, cover, images)
 
     def _recolour(self, images: Tensor, augment: Augment, dice: np.ndarray) -> Tensor:
         if augment.blur:

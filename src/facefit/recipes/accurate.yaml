@@ -11,6 +11,7 @@ augment:
   grey: 0.15
   colour: 0.25
   occlude: 0.5
+  occluder_texture: 0.5
   faceless: 0.015
 encoder: {name: resnet18.tv_in1k, stride: 16, frozen: 1}
 head: priors
@@ -23,9 +24,10 @@ train:
   clip: 1.0
   head_weight: 0.008
   bfloat16: always
+  repeat_rare: 3
   min_steps: 4000
   max_steps: 200000
   backbone: {epochs: 10, lr: 2.0e-3, warmup: 0.1}
   offsets: {epochs: 6, lr: 2.0e-3, warmup: 0.1}
-  joint: {epochs: 190, lr: 2.0e-3, warmup: 0.02, decay: linear}
+  joint: {epochs: 140, lr: 2.0e-3, warmup: 0.02, decay: linear}
 export: {mirror_average: true}

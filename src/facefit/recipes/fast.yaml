@@ -11,6 +11,7 @@ augment:
   grey: 0.15
   colour: 0.25
   occlude: 0.4
+  occluder_texture: 0.5
   faceless: 0.015
 encoder: {name: mobilenetv2_100.ra_in1k, stride: 16, plain_relu: true, frozen: 4}
 head: priors
@@ -22,6 +23,7 @@ train:
   weight_decay: 0.05
   clip: 1.0
   head_weight: 0.008
+  repeat_rare: 3
   min_steps: 1500
   max_steps: 100000
   backbone: {epochs: 5, lr: 3.0e-3, warmup: 0.1}

@@ -47,6 +47,7 @@ class Augment(Section):
     colour: Amount = 0.0
     occlude: Share = 0.0
     occluder_size: Share = 100 / 256
+    occluder_texture: Share = 0.0
     faceless: Annotated[float, Field(ge=0, le=0.5)] = 0.0
 
 
@@ -117,6 +118,7 @@ class Train(Section):
     clip: Positive | None = None
     head_weight: Positive = 1.0
     subset_a: Annotated[float, Field(gt=0, lt=1)] = 0.7
+    repeat_rare: Count = 1
     keep: Literal["last", "best"] = "last"
     bfloat16: Literal["never", "gpu", "always"] = "gpu"
     compile: bool = False

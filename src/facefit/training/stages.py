@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from facefit.data import shapes
 from facefit.data.augment import Batches
 from facefit.data.crops import Crops
 from facefit.models.network import Network
@@ -20,6 +21,15 @@ def stage_faces(recipe: Recipe, name: StageName, crops: Crops) -> np.ndarray:
     if name == "joint" or not recipe.train.offsets.steps:
         return np.flatnonzero(crops.training)
     return crops.subsets(recipe.train.subset_a, recipe.seed)[name == "offsets"]
+
+
+def with_rare_repeated(faces: np.ndarray, crops: Crops, most: int) -> np.ndarray:
+    """An epoch's faces. One far from the mean shape, by pose or expression, comes up to `most` times."""
+    points = crops.points[faces]
+    distances = np.nan_to_num(shapes.misfit(shapes.as_complex(points), shapes.mean_shape(points)))
+    return faces.repeat(
+        ((distances / max(np.median(distances), 1e-9)) ** 2).round().clip(1, most).astype(int)
+    )
 
 
 def build(
@@ -60,6 +70,6 @@ def train_stage(
     device = training_device()
     prepare(device)
     network = build(recipe, name, crops, priors, previous, start)
-    faces = stage_faces(recipe, name, crops)
+    faces = with_rare_repeated(stage_faces(recipe, name, crops), crops, recipe.train.repeat_rare)
     Trainer(network, name, Batches(crops, recipe, device), faces, callback or Callback()).run(checkpoints)
     return Weights.of(network)
