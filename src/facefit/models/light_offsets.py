@@ -56,7 +56,7 @@ class Pass(nn.Module):
         super().__init__()
         config, line = recipe.offsets, torch.tensor([-reach, 0, reach])
         self.count, self.reach, self.width = count, reach, config.width
-        self.patch = nn.Buffer(torch.cartesian_prod(line, line) * 2 - 1, persistent=False)
+        self.patch = nn.Buffer(torch.cartesian_prod(line, line)[:, None] * 2 - 1, persistent=False)
         self.embed = nn.Linear(9 * config.channels + 2, config.width)
         self.identity = nn.Parameter(torch.randn(count, config.width) * 0.2)
         self.mirrored_identity = nn.Parameter(torch.zeros(count, config.width))
@@ -67,12 +67,15 @@ class Pass(nn.Module):
     def forward(
         self, features: Tensor, points: Tensor, mirrored: Tensor | None, memory: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        patches = functional.grid_sample(features, points[:, :, None] * 2 + self.patch, align_corners=False)
-        seen = torch.cat([patches.permute(0, 2, 1, 3).flatten(2), (points - 0.5) * 4], 2)
-        tokens = self.embed(seen.flatten(0, 1)).view(-1, self.count, self.width) + self.identity
+        # With the points on the last axis, ONNX Runtime transposes a plain matrix, which is its fast case.
+        patches = functional.grid_sample(features, points[:, None] * 2 + self.patch, align_corners=False)
+        inputs = self.embed.in_features
+        seen = torch.cat([patches.reshape(-1, inputs - 2, self.count).transpose(1, 2), (points - 0.5) * 4], 2)
+        tokens = self.embed(seen.view(-1, inputs)).view(-1, self.count, self.width) + self.identity
         if mirrored is not None:
             tokens = tokens + mirrored[:, None, None] * self.mirrored_identity
-        tokens = tokens.flatten(0, 1) if memory is None else tokens.flatten(0, 1) + memory
+        tokens = tokens.view(-1, self.width)
+        tokens = tokens if memory is None else tokens + memory
         for mixer in self.mixers:
             tokens = mixer(tokens, self.count)
         tokens = self.norm(tokens)
