@@ -91,4 +91,4 @@ def rank_correlation(first: np.ndarray, second: np.ndarray) -> float | None:
         if len(distinct) < 2:
             return None
         ranks.append((np.cumsum(counts) - counts / 2)[which])
-    return float(np.corrcoef(np.stack(ranks)).item(1))
+    return float(np.asarray(np.corrcoef(ranks))[0, 1])
