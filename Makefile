@@ -13,9 +13,11 @@ demo: $(INSTALLED) ## Run the whole pipeline on drawn faces
 	$(BIN)/facefit demo
 	@echo "To put facefit on your PATH: source $(BIN)/activate"
 
-# A file's tests stay in one worker, because they share trained models and servers.
+# A file's tests stay in one worker, because they share trained models and servers. Some mostly wait for
+# a server, so three workers fill two cores. Hundreds of processes import facefit, hence the bytecode.
 test: $(INSTALLED) ## Run the tests; one whose server is not installed skips and says so
-	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/python -m compileall -q src components pipelines
+	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED) ## Check the style of all code
 	$(BIN)/ruff check .

@@ -42,7 +42,7 @@ TABLES: dict[str, tuple[dict[str, Any], dict[str, dict[str, Any]]]] = {
         },
     ),
     "fast": (
-        {"train.steps": 1500},
+        {"train.steps": 400},
         {
             "fast": {},
             "without the offset network": {"offsets.kind": "none"},

@@ -6,6 +6,7 @@ import typer
 
 from facefit.cli import cache, data, evaluate, models, predict, run, runs, schedule, tune, ui
 from facefit.errors import FacefitError
+from facefit.startup import collect_garbage_seldom
 
 app = typer.Typer(
     help="Turn labelled faces into a versioned, evaluated, deployable landmark model.",
@@ -28,6 +29,7 @@ app.command()(cache.cache)
 
 
 def main() -> None:
+    collect_garbage_seldom()
     try:
         app()
     except (FacefitError, OSError) as error:

@@ -16,6 +16,7 @@ from facefit.ops.events import emit
 from facefit.ops.fingerprint import code_version
 from facefit.ops.job import Job, Plan
 from facefit.outages import redact
+from facefit.startup import collect_garbage_seldom
 from facefit.training.callback import StoppedError
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ def guarded(step: str, job: Job, run_id: Callable[[], str | None] = lambda: None
             signal.signal(number, signal.SIG_IGN)
         raise StoppedError
 
+    collect_garbage_seldom()
     emit(step, "started")
     before = {number: signal.signal(number, stop) for number in STOP_SIGNALS}
     try:
