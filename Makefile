@@ -1,11 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# A file's tests stay in one worker, because they share trained models and servers. Some mostly wait for
+# a server, so three workers fill two cores.
+PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+STORIES := tests/cluster/test_story.py tests/cluster/test_outage.py
 
-.PHONY: help install demo test lint types test-image
+.PHONY: help install demo test test-stories lint types test-image
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 install: $(INSTALLED) ## Create .venv with the pinned dependencies; the other targets do so when needed
 
@@ -13,11 +17,12 @@ demo: $(INSTALLED) ## Run the whole pipeline on drawn faces
 	$(BIN)/facefit demo
 	@echo "To put facefit on your PATH: source $(BIN)/activate"
 
-# A file's tests stay in one worker, because they share trained models and servers. Some mostly wait for
-# a server, so three workers fill two cores. Hundreds of processes import facefit, hence the bytecode.
 test: $(INSTALLED) ## Run the tests; one whose server is not installed skips and says so
 	$(BIN)/python -m compileall -q src components pipelines
-	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) $(addprefix --ignore=,$(STORIES))
+
+test-stories: $(INSTALLED) ## Run the two long tests of a model's life on real servers
+	$(PYTEST) $(STORIES)
 
 lint: $(INSTALLED) ## Check the style of all code
 	$(BIN)/ruff check .
