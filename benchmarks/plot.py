@@ -4,6 +4,7 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -19,8 +20,10 @@ def main() -> None:
         axes.plot(*point, "o", color=colour)
         axes.annotate(name.replace("`", ""), point, (0, 7), textcoords="offset points", ha="center")
     axes.set(xscale="log", xlabel="Milliseconds a face, on one thread", ylabel="NME on 300W (%)")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.margins(0.2)
+    axes.minorticks_off()
+    axes.margins(0.3)
     axes.grid(alpha=0.3, which="both")
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "facefit"}):
         figure.savefig(DOCS / "error-latency.svg", metadata={"Date": None})
