@@ -131,6 +131,8 @@ def main() -> None:
         parser.error("set FACEFIT_DATASETS or --datasets to the folder that holds 300w/")
     samples = read_dataset(args.datasets / "300w")[: args.faces]
     photos = [(sample.image, extent(sample.points).tolist()) for sample in samples if sample.image]
+    for path, _ in photos:  # or the first interface alone would wait for the disk
+        path.read_bytes()
 
     rows: dict[str, tuple[float, float, np.ndarray]] = {}
     with TemporaryDirectory() as folder:

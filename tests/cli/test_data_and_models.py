@@ -1,6 +1,5 @@
 import json
 import shutil
-import sys
 
 import psutil
 import pytest
@@ -10,7 +9,7 @@ from typer.testing import CliRunner
 from facefit.cli import app
 from facefit.errors import FacefitError
 from tests.ops.registry_setup import write_faces
-from tests.services.process import answers, free_ports, running
+from tests.services.process import FACEFIT, answers, free_ports, running
 
 
 def facefit(*arguments):
@@ -75,7 +74,7 @@ def test_ui_shows_the_project_on_loopback_only(bench):
     run = bench.client.get_model_version("faces", bench.register(0.01)).run_id
     (port,) = free_ports(1)
     url = f"http://127.0.0.1:{port}"
-    command = [sys.executable, "-c", "from facefit.cli import main; main()", "ui", "--port", port]
+    command = [*FACEFIT, "ui", "--port", port]
     with running(command, bench.project.root / "ui.log", lambda: answers(url)) as server:
         file = requests.get(f"{url}/get-artifact", {"run_id": run, "path": "model/MLmodel"}, timeout=60)
         assert "facefit_inference" in file.text

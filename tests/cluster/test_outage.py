@@ -1,7 +1,6 @@
 """A real MLflow server that refuses the token, and then goes away in the middle of a run."""
 
 import subprocess
-import sys
 
 import pytest
 
@@ -10,8 +9,7 @@ from facefit.ops import registry, tracking
 from facefit.project import Project
 from tests.cluster.team import facefit
 from tests.services.gateway import gateway
-
-FACEFIT = [sys.executable, "-c", "from facefit.cli import main; main()"]
+from tests.services.process import FACEFIT
 
 
 def test_a_wrong_token_and_an_outage_lose_nothing(team, drawn, monkeypatch):
@@ -33,6 +31,7 @@ def test_a_wrong_token_and_an_outage_lose_nothing(team, drawn, monkeypatch):
         assert failed.returncode == 1 and error.startswith("error: register: cannot use MLflow"), (
             failed.stderr
         )
+        assert "facefit runs resume" in advice
         (weights,) = steps.glob("backbone-*/weights.safetensors")
         trained_at = weights.stat().st_mtime_ns
 

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -16,13 +15,14 @@ import pytest
 from facefit import Landmarker, read_dataset
 from facefit.ops import registry, tracking
 from facefit.project import Project
+from tests.services.process import FACEFIT
 
 STEPS = {"backbone": 30, "offsets": 10, "joint": 80}
 QUICK = ["--recipe=demo", *(f"--set=train.{stage}.steps={count}" for stage, count in STEPS.items())]
 
 
 def start(folder, *arguments, **variables):
-    command = [sys.executable, "-c", "from facefit.cli import main; main()", *map(str, arguments)]
+    command = [*FACEFIT, *map(str, arguments)]
     environment = {
         key: value for key, value in os.environ.items() if key != "MLFLOW_TRACKING_URI"
     } | variables

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import requests
 
 # .ci/run installs conda-forge's programs in the first. Debian keeps PostgreSQL's off the PATH.
 OTHER_FOLDERS = [Path("/opt/facefit-tools/bin"), *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1]]
+FACEFIT = [sys.executable, "-c", "from facefit.cli import main; main()"]
 
 
 def program(name):

@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from facefit.project import Project
 from facefit.recipes import load_recipe, override
 from facefit.steps import study as steps
 from tests.cluster.team import facefit
+from tests.services.process import FACEFIT
 
 TINY = ["crop.size=32", "train.batch=4", "offsets.kind=none", "train.joint.epochs=0", "pose.predict=false"]
 
@@ -126,9 +126,8 @@ def test_a_diverging_trial_fails_alone(project):
 def test_a_stopped_study_continues_and_gives_a_recipe_with_the_full_schedule(project):
     command = ["tune", "--recipe", "demo", *(f"--set={setting}" for setting in TINY)]
     command += ["--trial-steps", "4", "--repeats", "0", "--workers", "1", "--json"]
-    python = [sys.executable, "-c", "from facefit.cli import main; main()"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*python, *command, "--trials", "500"], **pipes) as process:
+    with subprocess.Popen([*FACEFIT, *command, "--trials", "500"], **pipes) as process:
         first = next(line for line in process.stderr if line.startswith("✓ trial 0"))
         process.terminate()
         errors = process.stderr.read()
