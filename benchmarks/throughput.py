@@ -3,7 +3,7 @@
 python benchmarks/throughput.py [--steps N] [--set KEY=VALUE]...
 
 The plain loop decodes and warps each photo in loader workers, and trains in float32 with Adam. On a GPU, try
-`--set train.batch=256 --set train.compile=true`.
+`--set train.cuda_graph=true`, and `--set train.batch=256 --set train.compile=true`.
 """
 
 import argparse

@@ -60,9 +60,9 @@ class Batches:
         for row in np.flatnonzero(faceless):
             grid[row] = self._scrambled_grid(np.random.default_rng(seeds[row]))
         if self.resident is None:
-            stored = torch.from_numpy(self.crops.pixels[faces[part]]).to(self.device, non_blocking=True)
+            stored = self._send(self.crops.pixels[faces[part]], np.uint8)
         else:
-            stored = self.resident[torch.from_numpy(faces[part]).to(self.device, non_blocking=True)]
+            stored = self.resident[self._send(faces[part], np.int64)]
         images = functional.grid_sample(stored.permute(0, 3, 1, 2).float(), grid, align_corners=False)
 
         images = self._recolour(self._occlude(images, augment, dice[:, 1:9]), augment, dice[:, 9:])
@@ -78,8 +78,12 @@ class Batches:
             self._send(views.mirrored[part]),
         )
 
-    def _send(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array.astype(np.float32)).to(self.device, non_blocking=True)
+    def _send(self, array: np.ndarray, dtype: type = np.float32) -> Tensor:
+        """Through pinned memory, so that the next batch is made while a GPU works on this one."""
+        tensor = torch.from_numpy(np.asarray(array, dtype))
+        return (
+            tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
+        )
 
     def _scrambled_grid(self, rng: np.random.Generator) -> Tensor:
         """A warp that leaves no face: anything from one flat colour to a busy texture."""
@@ -105,7 +109,7 @@ class Batches:
 
     def _recolour(self, images: Tensor, augment: Augment, dice: np.ndarray) -> Tensor:
         if augment.blur:
-            rows = torch.from_numpy(np.flatnonzero(dice[:, 0] < augment.blur)).to(self.device)
+            rows = self._send(np.flatnonzero(dice[:, 0] < augment.blur), np.int64)
             if len(rows):
                 sigma = 0.4 + dice[dice[:, 0] < augment.blur, :1] / augment.blur * len(self.centres) / 100
                 images[rows] = _blur(images[rows], self._send(sigma))

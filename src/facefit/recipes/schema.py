@@ -122,6 +122,7 @@ class Train(Section):
     keep: Literal["last", "best"] = "last"
     bfloat16: Literal["never", "gpu", "always"] = "gpu"
     compile: bool = False
+    cuda_graph: bool = False
     backbone: Stage = Stage(epochs=1)
     offsets: Stage = Stage()
     joint: Stage = Stage()

@@ -7,6 +7,7 @@ therefore the whole random state, the schedule's state and the position in the d
 import math
 import os
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
@@ -24,6 +25,7 @@ from facefit.recipes.schema import STAGES, StageName
 from facefit.training.callback import Callback, DivergedError, StoppedError
 from facefit.training.checkpoint import DamagedFileError, checkpoints, load_tensors, save_checkpoint, within
 from facefit.training.distributed import SharedBatchNorm, rank_and_size, summed
+from facefit.training.graph import Replayed
 from facefit.training.hardware import has_bfloat16
 from facefit.training.optimizer import learning_rate, make_optimizers
 
@@ -73,13 +75,17 @@ class Trainer:
         for layer in network.encoder.frozen:
             layer.requires_grad_(False)
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self.optimizers = make_optimizers(network, self.recipe.train)
+        self.rate = torch.zeros((), device=batches.device)
+        self.optimizers = make_optimizers(network, self.recipe.train, self.rate)
         self.objective = Objective(network, batches.device)
         self.compute: Any = self.objective
         if self.size > 1:
             self.compute = nn.parallel.DistributedDataParallel(self.objective)
         if self.recipe.train.compile:
-            self.compute = torch.compile(self.compute, mode="reduce-overhead")
+            self.compute = torch.compile(self.compute)
+        self.learn: Callable[[Batch], dict[str, Tensor]] = self._learn
+        if self.recipe.train.cuda_graph and batches.device.type == "cuda" and self.size == 1:
+            self.learn = Replayed(self._learn)
         self._enter_training_mode()
 
     def run(self, folder: Path | None = None) -> None:
@@ -125,18 +131,20 @@ class Trainer:
             self.faces[order], rng, self.recipe.augment, slice(self.rank, None, self.size)
         )
         torch.default_generator.manual_seed(int(rng.integers(2**62)))  # for an encoder that has dropout
+        self.rate.fill_(learning_rate(self.stage, self.step, self.steps))
+        self.step += 1
+        return {name: loss.clone() for name, loss in self.learn(batch).items()}
+
+    def _learn(self, batch: Batch) -> dict[str, Tensor]:
         with SharedBatchNorm() if self.size > 1 else nullcontext():
             losses = self.compute(batch)
         torch.stack(list(losses.values())).sum().backward()
-        if train.clip:
-            nn.utils.clip_grad_norm_(self.parameters, train.clip, foreach=True)
+        if self.recipe.train.clip:
+            nn.utils.clip_grad_norm_(self.parameters, self.recipe.train.clip, foreach=True)
         for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = learning_rate(self.stage, self.step, self.steps)
             optimizer.step()
             optimizer.zero_grad()
-        self.step += 1
-        return {name: loss.detach().clone() for name, loss in losses.items()}
+        return {name: loss.detach() for name, loss in losses.items()}
 
     def _enter_training_mode(self) -> None:
         self.network.eval()

@@ -18,28 +18,33 @@ class Muon(torch.optim.Optimizer):
     it. This one batches the matrices of one shape, in the precision that the hardware has.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], weight_decay: float) -> None:
-        super().__init__(parameters, {"lr": 0.0, "weight_decay": weight_decay, "momentum": 0.95})
+    def __init__(self, parameters: Iterable[Tensor], lr: Tensor, weight_decay: float) -> None:
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.95})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
+        parameters = group["params"]
+        for parameter in parameters:
+            if not self.state[parameter]:
+                self.state[parameter]["momentum"] = torch.zeros_like(parameter)
+        momenta, updates = [self.state[p]["momentum"] for p in parameters], [p.grad for p in parameters]
+        torch._foreach_lerp_(momenta, updates, 1 - group["momentum"])
+        torch._foreach_lerp_(updates, momenta, group["momentum"])  # Nesterov
         alike = defaultdict(list)
-        for parameter in group["params"]:
-            state = self.state[parameter]
-            if not state:
-                state["momentum"] = torch.zeros_like(parameter)
-            state["momentum"].lerp_(parameter.grad, 1 - group["momentum"])
-            update = parameter.grad.lerp(state["momentum"], group["momentum"]).flatten(1)  # Nesterov
-            tall = update.shape[0] > update.shape[1]
-            wide = update.T if tall else update
-            alike[wide.shape].append((parameter, wide, tall))
+        for wide in map(_as_wide_matrix, updates):
+            alike[wide.shape].append(wide)
         for (_, columns), members in alike.items():
-            updates = orthogonalise(torch.stack([wide for _, wide, _ in members]))
-            for (parameter, _, tall), update in zip(members, updates, strict=True):
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                update = (update.T if tall else update).reshape(parameter.shape)
-                parameter.add_(update, alpha=-group["lr"] * 0.2 * columns**0.5)
+            steps = orthogonalise(torch.stack(members)) * (group["lr"] * 0.2 * columns**0.5)
+            torch._foreach_copy_(members, steps.unbind())
+        torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_sub_(parameters, updates)
+
+
+def _as_wide_matrix(weights: Tensor) -> Tensor:
+    """A view, in either memory format: the order of a matrix's columns does not matter to Muon."""
+    matrix = (weights if weights.is_contiguous() else weights.movedim(1, -1)).view(len(weights), -1)
+    return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -53,7 +58,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     return x.float()
 
 
-def make_optimizers(module: nn.Module, train: Train) -> list[torch.optim.Optimizer]:
+def make_optimizers(module: nn.Module, train: Train, lr: Tensor) -> list[torch.optim.Optimizer]:
+    """The schedule writes into `lr`, where a CUDA graph sees it too."""
     dense, decayed, plain = [], [], []
     for name, parameter in module.named_parameters():
         if not parameter.requires_grad:
@@ -66,8 +72,8 @@ def make_optimizers(module: nn.Module, train: Train) -> list[torch.optim.Optimiz
         else:
             decayed.append(parameter)
     groups = [{"params": decayed, "weight_decay": train.weight_decay}, {"params": plain, "weight_decay": 0.0}]
-    adam = torch.optim.AdamW(groups, fused=True)
-    return [adam, Muon(dense, train.weight_decay)] if dense else [adam]
+    adam = torch.optim.AdamW(groups, lr, fused=True, capturable=lr.is_cuda)
+    return [adam, Muon(dense, lr, train.weight_decay)] if dense else [adam]
 
 
 def learning_rate(stage: Stage, step: int, steps: int) -> float:

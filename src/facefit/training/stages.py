@@ -25,6 +25,8 @@ def stage_faces(recipe: Recipe, name: StageName, crops: Crops) -> np.ndarray:
 
 def with_rare_repeated(faces: np.ndarray, crops: Crops, most: int) -> np.ndarray:
     """An epoch's faces. One far from the mean shape, by pose or expression, comes up to `most` times."""
+    if most == 1:
+        return faces
     points = crops.points[faces]
     distances = np.nan_to_num(shapes.misfit(shapes.as_complex(points), shapes.mean_shape(points)))
     return faces.repeat(
