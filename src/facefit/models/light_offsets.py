@@ -51,6 +51,38 @@ class Mixer(nn.Module):
         return tokens + self.mlp(tokens)
 
 
+class Context(nn.Module):
+    """What a point's patch cannot show: the encoder's deepest features there, and where the other points are."""
+
+    def __init__(self, count: int, channels: int, width: int) -> None:
+        super().__init__()
+        self.deep = zeroed(nn.Linear(channels, width))
+        self.whole_shape = zeroed(nn.Linear(2 * count, width))
+
+    def forward(self, deep: Tensor, points: Tensor) -> Tensor:
+        under = functional.grid_sample(deep, points[:, None] * 2 - 1, align_corners=False)
+        shape = self.whole_shape((points - 0.5).flatten(1) * 4)
+        return self.deep(under.flatten(2).transpose(1, 2)) + shape[:, None]
+
+
+class PointWeights(nn.Module):
+    """Each point's own weights, in and out: a lip's corner and the jaw's edge read a patch differently.
+
+    The factors set how fast these learn beside the shared layers.
+    """
+
+    def __init__(self, count: int, inputs: int, width: int) -> None:
+        super().__init__()
+        self.gate_identity = nn.Parameter(torch.zeros(count, inputs))
+        self.move_identity = nn.Parameter(torch.zeros(count, 2, width))
+
+    def gate(self, patches: Tensor) -> Tensor:
+        return patches * (1 + 3 * self.gate_identity)
+
+    def moves(self, tokens: Tensor) -> Tensor:
+        return (tokens[:, :, None] * (0.3 * self.move_identity)).sum(3)
+
+
 class Pass(nn.Module):
     def __init__(self, recipe: Recipe, count: int, reach: float) -> None:
         super().__init__()
@@ -63,15 +95,20 @@ class Pass(nn.Module):
         self.mixers = nn.ModuleList(Mixer(config.width) for _ in range(config.layers))
         self.norm = nn.LayerNorm(config.width)
         self.move = zeroed(nn.Linear(config.width, 2))
+        self.context = Context(count, config.channels, config.width) if config.context else None
+        self.own = PointWeights(count, 9 * config.channels, config.width) if config.point_weights else None
 
     def forward(
-        self, features: Tensor, points: Tensor, mirrored: Tensor | None, memory: Tensor | None
+        self, fine: Tensor, deep: Tensor, points: Tensor, mirrored: Tensor | None, memory: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         # With the points on the last axis, ONNX Runtime transposes a plain matrix, which is its fast case.
-        patches = functional.grid_sample(features, points[:, None] * 2 + self.patch, align_corners=False)
+        patches = functional.grid_sample(fine, points[:, None] * 2 + self.patch, align_corners=False)
         inputs = self.embed.in_features
-        seen = torch.cat([patches.reshape(-1, inputs - 2, self.count).transpose(1, 2), (points - 0.5) * 4], 2)
+        patches = patches.reshape(-1, inputs - 2, self.count).transpose(1, 2)
+        seen = torch.cat([self.own.gate(patches) if self.own else patches, (points - 0.5) * 4], 2)
         tokens = self.embed(seen.view(-1, inputs)).view(-1, self.count, self.width) + self.identity
+        if self.context:
+            tokens = tokens + self.context(deep, points)
         if mirrored is not None:
             tokens = tokens + mirrored[:, None, None] * self.mirrored_identity
         tokens = tokens.view(-1, self.width)
@@ -79,7 +116,10 @@ class Pass(nn.Module):
         for mixer in self.mixers:
             tokens = mixer(tokens, self.count)
         tokens = self.norm(tokens)
-        return points + self.move(tokens).float().view(-1, self.count, 2) * self.reach, tokens
+        moves = self.move(tokens).float().view(-1, self.count, 2)
+        if self.own:
+            moves = moves + self.own.moves(tokens.view(-1, self.count, self.width))
+        return points + moves * self.reach, tokens
 
 
 class LightOffsets(nn.Module):
@@ -93,6 +133,8 @@ class LightOffsets(nn.Module):
             for channels in encoder.channels
         )
         self.smooth = conv_block(config.channels, config.channels, 3, groups=config.channels)
+        if config.linear_features:
+            self.smooth.pop(-1)
         self.passes = nn.ModuleList(Pass(recipe, count, reach) for reach in config.patches)
         self.doubt = nn.Sequential(nn.Linear(config.width, 32), nn.ReLU(), zeroed(nn.Linear(32, 1)))
 
@@ -100,13 +142,13 @@ class LightOffsets(nn.Module):
         if mirrored is not None and not self.config.mirror_aware:
             mirrored = torch.zeros_like(mirrored)
         levels = [lateral(level) for lateral, level in zip(self.laterals, features.pyramid, strict=True)]
-        fused = levels.pop()
+        fused = deep = levels.pop()
         while levels:
-            fused = levels.pop() + functional.interpolate(fused, scale_factor=2, mode="nearest")
+            fused = levels.pop() + functional.interpolate(fused, scale_factor=2, mode=self.config.upsample)
         fused = self.smooth(fused).float()
         passes, memory = [], None
         for refine in self.passes:
-            points, memory = refine(fused, points.detach(), mirrored, memory)
+            points, memory = refine(fused, deep.float(), points.detach(), mirrored, memory)
             passes.append(points)
         return Refined(passes, self.doubt(memory).float().view(-1, points.shape[1]))
 
@@ -120,7 +162,8 @@ class LightOffsets(nn.Module):
         surprise = error.log() - refined.doubt
         likelihood = torch.where(surprise < 1, surprise.clamp(max=1).exp(), torch.e * surprise) - surprise - 1
         confidence = labelled_mean(likelihood, batch.labelled + faceless)
-        return labelled_mean(errors, batch.labelled).sum(0) + _CONFIDENCE_WEIGHT * confidence
+        passes = labelled_mean(errors, batch.labelled)
+        return passes[-1] + self.config.early_weight * passes[:-1].sum(0) + _CONFIDENCE_WEIGHT * confidence
 
 
 def confidence(doubt: Tensor) -> Tensor:

@@ -1,5 +1,5 @@
 # For when error matters more than time: a larger encoder and crop, and a deeper offset network.
-crop: {size: 160, scale: 1.2}
+crop: {size: 128, scale: 1.2}
 augment:
   rotate: 0.6
   rotate_degrees: 15
@@ -17,17 +17,26 @@ encoder: {name: resnet18.tv_in1k, stride: 16, frozen: 1}
 head: priors
 priors: {pool: flatten, width: 192}
 pose: {predict: auto, width: 32}
-offsets: {kind: light, channels: 48, width: 96, layers: 2}
+offsets:
+  kind: light
+  channels: 48
+  width: 96
+  layers: 2
+  upsample: bilinear
+  linear_features: true
+  context: true
+  point_weights: true
+  early_weight: 0.5
 train:
   optimizer: muon
-  weight_decay: 0.05
+  weight_decay: 0.1
   clip: 1.0
   head_weight: 0.008
   bfloat16: always
   repeat_rare: 3
   min_steps: 4000
   max_steps: 200000
-  backbone: {epochs: 10, lr: 2.0e-3, warmup: 0.1}
-  offsets: {epochs: 6, lr: 2.0e-3, warmup: 0.1}
-  joint: {epochs: 140, lr: 2.0e-3, warmup: 0.02, decay: linear}
+  backbone: {epochs: 6, lr: 2.0e-3, warmup: 0.1}
+  offsets: {epochs: 4, lr: 2.0e-3, warmup: 0.1}
+  joint: {epochs: 90, lr: 2.0e-3, warmup: 0.02, decay: linear}
 export: {mirror_average: true}

@@ -17,7 +17,13 @@ encoder: {name: mobilenetv2_100.ra_in1k, stride: 16, plain_relu: true, frozen: 4
 head: priors
 priors: {pool: flatten, width: 128}
 pose: {predict: auto, width: 24}
-offsets: {kind: light}
+offsets:
+  kind: light
+  upsample: bilinear
+  linear_features: true
+  context: true
+  point_weights: true
+  early_weight: 0.5
 train:
   optimizer: muon
   weight_decay: 0.05

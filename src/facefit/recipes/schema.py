@@ -93,6 +93,11 @@ class Offsets(Section):
     width: Annotated[int, Field(ge=8, multiple_of=4)] = 64
     layers: Count = 1
     patches: Annotated[tuple[Positive, ...], Field(min_length=1)] = (0.05, 0.025)
+    upsample: Literal["nearest", "bilinear"] = "nearest"
+    linear_features: bool = False
+    context: bool = False
+    point_weights: bool = False
+    early_weight: Positive = 1.0
     mirror_aware: bool = True
     vgg: str = "vgg16.tv_in1k"
     heatmap_sigma: Positive = 0.02

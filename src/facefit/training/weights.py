@@ -22,6 +22,7 @@ _OF_POINTS = (
     "head.voted",
     "head.tally",
     "identity",
+    "whole_shape.",
     "offsets.out.",
     "mask.1.",
 )
