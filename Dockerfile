@@ -1,6 +1,6 @@
 # One image for every step of the pipeline. PyTorch's wheels bring the CUDA libraries and the node brings
-# the driver, so any glibc base with Python 3.11 or newer will do: --build-arg BASE=...
-ARG BASE=python:3.11-slim-bookworm
+# the driver, so any glibc base with Python 3.14 will do: --build-arg BASE=...
+ARG BASE=python:3.14-slim-trixie
 FROM ${BASE}
 
 ENV PATH=/opt/facefit/bin:$PATH \

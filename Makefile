@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 # A file's tests stay in one worker, because they share trained models and servers. Some mostly wait for
@@ -37,8 +37,9 @@ types: $(INSTALLED) ## Check the types of the source
 test-image: $(INSTALLED) ## Build the image and run the pipeline in containers; needs DOCKER_HOST
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -s tests/cluster/check_image.py
 
-$(INSTALLED): requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("facefit needs Python 3.11 or newer: make PYTHON=python3.11 $(MAKECMDGOALS)")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+# A .venv of another Python is made again.
+$(INSTALLED): requirements.txt pyproject.toml .python-version
+	@$(PYTHON) -V || { echo "facefit needs Python $$(cat .python-version): make PYTHON=/path/to/python $(MAKECMDGOALS)"; exit 1; }
+	test -x $(BIN)/pip && test "$$($(BIN)/python -V)" = "$$($(PYTHON) -V)" || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --disable-pip-version-check -r requirements.txt -e '.[dev]'
 	touch $@

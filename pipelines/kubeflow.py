@@ -186,7 +186,7 @@ class Kubeflow:
             return Unreachable(f"cannot reach {where}: {why}. {advice}")
         try:
             said = str(json.loads(getattr(error, "body", ""))["message"])
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             said = getattr(error, "reason", "")
         if self._token:
             said = said.replace(self._token.get_token(), "***")

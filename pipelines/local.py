@@ -70,7 +70,7 @@ class _Watcher:
         self._done, self._thread = threading.Event(), threading.Thread(target=self._follow, daemon=True)
         self._others = set(psutil.Process().children(recursive=True))
 
-    def __enter__(self) -> "_Watcher":
+    def __enter__(self) -> _Watcher:
         self.path.touch()
         self._handlers = {
             number: signal.signal(number, self._stop) for number in (signal.SIGINT, signal.SIGTERM)

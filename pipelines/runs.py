@@ -27,7 +27,7 @@ STATES = {
 }
 
 
-def cluster_status(name: str, run: "V2beta1Run", recorded: RunStatus | None) -> RunStatus:
+def cluster_status(name: str, run: V2beta1Run, recorded: RunStatus | None) -> RunStatus:
     """A cluster run, with the details of its MLflow run if it has opened one."""
     state = STATES.get(run.state, "pending")
     # Kubeflow reports a terminated run as failed.
@@ -47,7 +47,7 @@ class AllRuns:
         self.recorded = Runs(tracking.connect(project)) if tracking.is_tracked(project) else None
 
     @cached_property
-    def kubeflow(self) -> "Kubeflow":
+    def kubeflow(self) -> Kubeflow:
         from facefit.pipelines.kubeflow import Kubeflow
 
         return Kubeflow(self.project, self.url)

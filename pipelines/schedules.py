@@ -31,12 +31,12 @@ class Schedule:
 def _read(recurring: V2beta1RecurringRun) -> Schedule:
     try:
         cron = Cron.from_kubeflow(recurring.trigger.cron_schedule.cron).text
-    except (AttributeError, FacefitError):
+    except AttributeError, FacefitError:
         cron = None
     try:
         # Not as a Job: another version of facefit may have written it.
         job = dict(json.loads(recurring.runtime_config.parameters["job"]))
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except AttributeError, LookupError, TypeError, ValueError:
         job = {}
     return Schedule(
         id=recurring.recurring_run_id,

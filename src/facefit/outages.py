@@ -5,14 +5,11 @@ import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
-
-T = TypeVar("T")
 
 PATIENCE_SECONDS = 30.0
 
 
-def promptly(ask: Callable[[], T]) -> T:
+def promptly[T](ask: Callable[[], T]) -> T:
     """Give up on a small request in time. Clients multiply their timeouts by their retries, to minutes."""
     answer: Future[T] = Future()
 

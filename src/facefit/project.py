@@ -46,7 +46,7 @@ class Settings(BaseModel):
     cluster: ClusterSettings = ClusterSettings()
 
     @classmethod
-    def read(cls, file: Path) -> "Settings":
+    def read(cls, file: Path) -> Settings:
         try:
             text = file.read_text(encoding="utf-8-sig")
             return cls.model_validate(yaml.safe_load(text) or {})
@@ -80,7 +80,7 @@ class Project:
     settings: Settings = field(default_factory=Settings)
 
     @classmethod
-    def open(cls, root: str | Path = ".") -> "Project":
+    def open(cls, root: str | Path = ".") -> Project:
         folder = Path(root).resolve()
         file = folder / SETTINGS_FILE
         return cls(folder, Settings.read(file) if file.exists() else Settings())

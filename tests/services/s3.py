@@ -54,7 +54,7 @@ class S3:
     def accepts_writes(self):
         try:
             self.client().put_object(Bucket=self.new_bucket().removeprefix("s3://"), Key="ready", Body=b"1")
-        except (BotoCoreError, ClientError):
+        except BotoCoreError, ClientError:
             return False
         return True
 

@@ -40,7 +40,7 @@ def check(
         raise typer.Exit(1)
 
 
-def _summary(checked: "Checked", sheet: Path | None) -> dict[str, Any]:
+def _summary(checked: Checked, sheet: Path | None) -> dict[str, Any]:
     splits = Counter("excluded" if record.excluded else record.split for record in checked.records)
     severities = Counter(problem.severity for problem in checked.problems)
     return {
@@ -62,7 +62,7 @@ def _summary(checked: "Checked", sheet: Path | None) -> dict[str, Any]:
     }
 
 
-def _print(checked: "Checked", summary: dict[str, Any]) -> None:
+def _print(checked: Checked, summary: dict[str, Any]) -> None:
     # Errors come last, where a long list of warnings cannot push them off the screen.
     for problem in sorted(checked.problems, key=lambda problem: problem.severity == "error"):
         out.print(f"{problem.severity}: {problem}", style="red" if problem.severity == "error" else None)

@@ -17,14 +17,14 @@ app.command()(check)
 Name = Annotated[str | None, typer.Option(help="The model's name. Default: the project's.")]
 
 
-def _versions() -> "DataVersions":
+def _versions() -> DataVersions:
     from facefit.data.versions import DataVersions
     from facefit.project import Project
 
     return DataVersions(Project.open())
 
 
-def _name(versions: "DataVersions", given: str | None) -> str:
+def _name(versions: DataVersions, given: str | None) -> str:
     """A project that has seen only the demo has no name, and then the demo's data is all there is to mean."""
     only = versions.names() if given is None and versions.project.own_name is None else []
     return only[0] if len(only) == 1 else versions.project.name(given)

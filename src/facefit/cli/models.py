@@ -47,7 +47,7 @@ def list_models(
             _print_model(model)
 
 
-def _describe(client: "MlflowClient", name: str) -> dict[str, Any]:
+def _describe(client: MlflowClient, name: str) -> dict[str, Any]:
     from facefit.ops import champion, registry
 
     current = registry.aliased(client, name)
@@ -111,7 +111,7 @@ def _print_model(model: dict[str, Any]) -> None:
     out.print()
 
 
-def _open(given: str | None) -> tuple["Project", "MlflowClient", str]:
+def _open(given: str | None) -> tuple[Project, MlflowClient, str]:
     from facefit.ops import tracking
     from facefit.project import Project
 
@@ -122,7 +122,7 @@ def _open(given: str | None) -> tuple["Project", "MlflowClient", str]:
     return project, tracking.connect(project), name
 
 
-def _report(name: str, move: "Move", as_json: bool) -> None:
+def _report(name: str, move: Move, as_json: bool) -> None:
     if as_json:
         print_json({"name": name, **asdict(move)})
     else:

@@ -89,7 +89,7 @@ def predict(
         raise typer.Exit(1)
 
 
-def load_landmarker(model: str) -> "Landmarker":
+def load_landmarker(model: str) -> Landmarker:
     """On one thread, because the commands run a photo on each core."""
     from facefit.inference.landmarker import Landmarker
 
@@ -99,7 +99,7 @@ def load_landmarker(model: str) -> "Landmarker":
         raise FacefitError(str(error)) from None
 
 
-def _load_detector(path: Path | None, threshold: float) -> "Detector":
+def _load_detector(path: Path | None, threshold: float) -> Detector:
     from facefit.inference.detector import Detector
 
     try:
@@ -123,7 +123,7 @@ def _printable(path: Path) -> str:
     return "".join(character if character.isprintable() else "?" for character in str(path))
 
 
-def _print_summary(result: "Result") -> None:
+def _print_summary(result: Result) -> None:
     name = _printable(result.path)
     if not (result.faces or result.error):
         print(f"{name}: no face")

@@ -84,7 +84,7 @@ def compile_pipeline(
 
 
 def make_job(
-    project: "Project",
+    project: Project,
     *,
     name: str | None = None,
     recipe: str | None = None,
@@ -96,7 +96,7 @@ def make_job(
     smoke: bool = False,
     experiment: bool = False,
     if_changed: bool = False,
-) -> "Job":
+) -> Job:
     """The command line's choices over facefit.yaml's. `data` is versioned once the recipe has loaded."""
     from facefit.data.versions import DataVersions
     from facefit.ops.fingerprint import code_version
@@ -145,7 +145,7 @@ def make_job(
     )
 
 
-def resume(project: "Project", run_id: str, cluster: str | None = None) -> dict[str, Any]:
+def resume(project: Project, run_id: str, cluster: str | None = None) -> dict[str, Any]:
     """Carry on with a run that did not finish, in the same MLflow run and where it ran before."""
     from facefit.ops import tracking
     from facefit.ops.fingerprint import code_version
@@ -174,7 +174,7 @@ def resume(project: "Project", run_id: str, cluster: str | None = None) -> dict[
     )
 
 
-def follow(job: "Job", project: "Project", cluster: str | None = None) -> dict[str, Any]:
+def follow(job: Job, project: Project, cluster: str | None = None) -> dict[str, Any]:
     from facefit.cli.progress import Display
     from facefit.pipelines.local import PipelineError
     from facefit.pipelines.runner import run_job

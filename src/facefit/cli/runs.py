@@ -98,18 +98,18 @@ def resume(run_id: RunId, cluster: ClusterAddress = None, as_json: JsonFlag = Fa
     training.print_result(training.resume(runs.project, run.mlflow_run, cluster), as_json)
 
 
-def _open(cluster: str | None) -> "AllRuns":
+def _open(cluster: str | None) -> AllRuns:
     from facefit.pipelines.runs import AllRuns
     from facefit.project import Project
 
     return AllRuns(Project.open(), cluster)
 
 
-def _document(run: "RunStatus") -> dict[str, Any]:
+def _document(run: RunStatus) -> dict[str, Any]:
     return asdict(run) | {"started": run.started.isoformat(), "ended": run.ended and run.ended.isoformat()}
 
 
-def _where(run: "RunStatus") -> str:
+def _where(run: RunStatus) -> str:
     return "cluster" if run.cluster_run else "local"
 
 
@@ -117,12 +117,12 @@ def _when(time: datetime) -> str:
     return f"{time.astimezone():%Y-%m-%d %H:%M %Z}"
 
 
-def _took(run: "RunStatus") -> str | None:
+def _took(run: RunStatus) -> str | None:
     end = datetime.now(UTC) if run.state == "running" else run.ended
     return str(timedelta(seconds=round((end - run.started).total_seconds()))) if end else None
 
 
-def _outcome(run: "RunStatus") -> str | None:
+def _outcome(run: RunStatus) -> str | None:
     if run.unchanged:
         return "nothing had changed"
     if run.state == "succeeded":

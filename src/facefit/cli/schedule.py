@@ -127,7 +127,7 @@ def delete(which: Which = None, cluster: options.ClusterAddress = None) -> None:
     out.print(f"Deleted the schedule of {_open(cluster).delete(which).name}.")
 
 
-def _open(cluster: str | None) -> "Schedules":
+def _open(cluster: str | None) -> Schedules:
     from facefit.project import Project
 
     project = Project.open()
@@ -142,7 +142,7 @@ def _open(cluster: str | None) -> "Schedules":
 
 
 def _print_crontab(
-    project: "Project", cron: "Cron", name: str, arguments: list[str], pull: bool, as_json: bool
+    project: Project, cron: Cron, name: str, arguments: list[str], pull: bool, as_json: bool
 ) -> None:
     from dateutil.tz import tzlocal
 
@@ -174,7 +174,7 @@ def _print_crontab(
         )
 
 
-def _document(schedule: "Schedule") -> dict[str, Any]:
+def _document(schedule: Schedule) -> dict[str, Any]:
     return vars(schedule) | {"next": [time.isoformat() for time in schedule.next_times()]}
 
 

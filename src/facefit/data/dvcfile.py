@@ -45,7 +45,7 @@ class DvcFile:
             (output,) = document["outs"]
             digest = output["md5"].removesuffix(".dir")
             return DataVersion(**about, hash=digest, size=output["size"], files=output["nfiles"])
-        except (ValidationError, AttributeError, KeyError, TypeError, ValueError):
+        except ValidationError, AttributeError, KeyError, TypeError, ValueError:
             raise FacefitError(f"{self.path} is damaged: restore it from git, or delete it") from None
 
     def write(self, version: DataVersion, folder: str) -> None:

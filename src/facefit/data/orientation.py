@@ -36,7 +36,7 @@ def to_displayed(samples: list[Sample]) -> list[Sample]:
             return sample
         try:
             header = header_of(sample.image)
-        except (ValueError, OSError):  # the check reports it
+        except ValueError, OSError:  # the check reports it
             return sample
         if sample.size == header.displayed or sample.size != (header.width, header.height):
             return sample

@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from typing import NamedTuple
 
 import cv2
@@ -38,7 +39,7 @@ def look_at(samples: Sequence[Sample]) -> list[Look | str]:
         by_photo[sample.image or sample.name].append(index)
     looks: list[Look | str] = [""] * len(samples)
 
-    def work(batch: list[list[int]]) -> None:
+    def work(batch: tuple[list[int], ...]) -> None:
         for indices in batch:
             try:
                 found: Sequence[Look | str] = _look([samples[index] for index in indices])
@@ -47,9 +48,8 @@ def look_at(samples: Sequence[Sample]) -> list[Look | str]:
             for index, look in zip(indices, found, strict=True):
                 looks[index] = look
 
-    photos = list(by_photo.values())
     with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(work, (photos[at : at + 16] for at in range(0, len(photos), 16))))
+        list(pool.map(work, batched(by_photo.values(), 16, strict=False)))
     return looks
 
 

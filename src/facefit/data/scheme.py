@@ -103,7 +103,7 @@ class Scheme(BaseModel):
         shape[list(self.pose.values())] = [NAMED_POINTS[name] for name in self.pose]
         return normalise(shape)
 
-    def compatible(self, other: "Scheme") -> bool:
+    def compatible(self, other: Scheme) -> bool:
         """Whether both describe the same points in the same order, as far as can be told."""
         if self.points != other.points:
             return False

@@ -122,7 +122,7 @@ def number(value: Any, what: str = "a coordinate") -> float:
         if isinstance(value, bool) or (isinstance(value, str) and "_" in value):
             raise ValueError
         result = float(value.replace("−", "-") if isinstance(value, str) else value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise LabelError(f"{what} is {str(value)[:40]!r}, which is not a number") from None
     if abs(result) > MAX_COORDINATE:
         raise LabelError(f"{what} is {result:g}, far beyond any photo")

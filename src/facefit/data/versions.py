@@ -255,12 +255,12 @@ class DataVersions:
         return self._folder(digest).is_dir() or self._cache.has(digest)
 
     @cached_property
-    def _cache(self) -> "Cache":
+    def _cache(self) -> Cache:
         from facefit.data.dvcstore import Cache
 
         return Cache(self.project.state / "cache")
 
-    def _remote(self, why: str) -> "Remote":
+    def _remote(self, why: str) -> Remote:
         url = self.project.settings.remote
         if not url:
             raise FacefitError(f"{why}: set `remote: s3://BUCKET/PREFIX`, or a folder, in facefit.yaml")
@@ -291,5 +291,5 @@ def _document(versions: list[DataVersion]) -> dict[str, object]:
 def _parse(text: bytes, origin: object) -> list[DataVersion]:
     try:
         return [DataVersion.model_validate(entry) for entry in parse_document(text, origin)["versions"]]
-    except (ValidationError, KeyError, TypeError):
+    except ValidationError, KeyError, TypeError:
         raise FacefitError(f"{origin} is damaged: it does not list data versions") from None

@@ -35,7 +35,7 @@ REVIEW_BYTES = 2 * 10**10
 SUSPECT_RATIO = 3.0
 
 
-def assess(onnx: Path, snapshot: "Snapshot", split: str, folder: Path, review: bool = True) -> dict[str, Any]:
+def assess(onnx: Path, snapshot: Snapshot, split: str, folder: Path, review: bool = True) -> dict[str, Any]:
     """Score a split through the file that ships, and fill `folder` with what `write_report` needs."""
     indices = snapshot.indices(split)
     if not len(indices):
@@ -80,7 +80,7 @@ def _part_errors(per_point: np.ndarray, parts: dict[str, list[int]]) -> dict[str
     return {name: metrics.nme(values) for name, values in errors.items() if not np.isnan(values).all()}
 
 
-def _worth_reviewing(snapshot: "Snapshot", most: int) -> np.ndarray:
+def _worth_reviewing(snapshot: Snapshot, most: int) -> np.ndarray:
     """The training faces; of a large set, those furthest from the mean shape, where slips gather."""
     train = snapshot.indices("train")
     oddness = np.nan_to_num(errors_of(snapshot, train, mean_shape_points(snapshot, train))).max(axis=1)
@@ -94,9 +94,7 @@ def _suspects(per_point: np.ndarray) -> np.ndarray:
     return np.argsort(-ratio)[: (ratio > SUSPECT_RATIO).sum()]
 
 
-def _show(
-    snapshot: "Snapshot", predictions: Predictions, rows: np.ndarray, path: Path
-) -> list[dict[str, Any]]:
+def _show(snapshot: Snapshot, predictions: Predictions, rows: np.ndarray, path: Path) -> list[dict[str, Any]]:
     """Save a sheet of these faces, and describe each for the report."""
     indices, points = predictions.indices[rows], predictions.points[rows]
     per_point = errors_of(snapshot, indices, points)

@@ -16,12 +16,12 @@ FAILURE_THRESHOLD = 10.0
 MIN_EYE_DISTANCE = 0.01
 
 
-def normaliser_name(scheme: "Scheme") -> str:
+def normaliser_name(scheme: Scheme) -> str:
     return "inter-ocular" if scheme.interocular else "box diagonal"
 
 
 def normalisers(
-    truth: np.ndarray, scheme: "Scheme", boxes: np.ndarray, kind: Kind = "interocular"
+    truth: np.ndarray, scheme: Scheme, boxes: np.ndarray, kind: Kind = "interocular"
 ) -> np.ndarray:
     """(F,) distances in pixels: between the scheme's pair, or the box's diagonal where it has none."""
     boxes = np.asarray(boxes, np.float64)
@@ -33,7 +33,7 @@ def normalisers(
 
 
 def point_errors(
-    predicted: np.ndarray, truth: np.ndarray, scheme: "Scheme", boxes: np.ndarray, kind: Kind = "interocular"
+    predicted: np.ndarray, truth: np.ndarray, scheme: Scheme, boxes: np.ndarray, kind: Kind = "interocular"
 ) -> np.ndarray:
     """(F, N) errors of (F, N, 2) points. NaN where a point has no label, or its face no normaliser."""
     if np.shape(predicted) != np.shape(truth):
@@ -46,7 +46,7 @@ def point_errors(
 
 
 def face_errors(
-    predicted: np.ndarray, truth: np.ndarray, scheme: "Scheme", boxes: np.ndarray, kind: Kind = "interocular"
+    predicted: np.ndarray, truth: np.ndarray, scheme: Scheme, boxes: np.ndarray, kind: Kind = "interocular"
 ) -> np.ndarray:
     """(F,) mean error over each face's labelled points."""
     return known_mean(point_errors(predicted, truth, scheme, boxes, kind), axis=1)

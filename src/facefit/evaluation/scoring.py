@@ -32,8 +32,8 @@ class Predictions:
 
 
 def predict_faces(
-    landmarker: "Landmarker",
-    snapshot: "Labelled",
+    landmarker: Landmarker,
+    snapshot: Labelled,
     indices: Sequence[int] | np.ndarray,
     boxes: np.ndarray | None = None,
     *,
@@ -53,7 +53,7 @@ def predict_faces(
     for position, index in enumerate(rows):
         photos[images[index] or position].append(position)
 
-    def run(positions: list[int]) -> list["Face"]:
+    def run(positions: list[int]) -> list[Face]:
         index = rows[positions[0]]
         try:
             return landmarker.predict(load(index) if load else read_image(images[index]), used[positions])
@@ -73,7 +73,7 @@ def predict_faces(
     return Predictions(rows, points, confidence, pose, None if boxes is None else box_source)
 
 
-def mean_shape(snapshot: "Labelled") -> np.ndarray:
+def mean_shape(snapshot: Labelled) -> np.ndarray:
     """(N, 2) in 0-1 of the box, over the training faces, or over all where there are none."""
     train = snapshot.indices("train")
     rows = train if len(train) else slice(None)
@@ -81,7 +81,7 @@ def mean_shape(snapshot: "Labelled") -> np.ndarray:
     return np.nan_to_num(metrics.known_mean((snapshot.points[rows] - corner) / size, axis=0), nan=0.5)
 
 
-def mean_shape_points(snapshot: "Labelled", indices: Sequence[int] | np.ndarray) -> np.ndarray:
+def mean_shape_points(snapshot: Labelled, indices: Sequence[int] | np.ndarray) -> np.ndarray:
     """(F, N, 2): the answer of a model that never looks at the photo, which any real one must beat."""
     corner, size = _corners_and_sizes(snapshot.boxes[np.asarray(indices, int)])
     return corner + size * mean_shape(snapshot)
@@ -92,7 +92,7 @@ def _corners_and_sizes(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def errors_of(
-    snapshot: "Labelled", indices: np.ndarray, points: np.ndarray, kind: metrics.Kind = "interocular"
+    snapshot: Labelled, indices: np.ndarray, points: np.ndarray, kind: metrics.Kind = "interocular"
 ) -> np.ndarray:
     """(F, N) errors. The dataset's boxes normalise, so that other boxes cannot change the scale."""
     return metrics.point_errors(
@@ -100,7 +100,7 @@ def errors_of(
     )
 
 
-def score(snapshot: "Labelled", predictions: Predictions) -> dict[str, Any]:
+def score(snapshot: Labelled, predictions: Predictions) -> dict[str, Any]:
     """Every figure, safe for JSON. `unscored` counts the faces that lack a normalising distance."""
     indices, confidence = predictions.indices, predictions.confidence
     per_point = errors_of(snapshot, indices, predictions.points)

@@ -99,7 +99,7 @@ def read_header(data: bytes | mmap) -> Header:
             header = Header("bmp", width, abs(height))
         else:
             raise ValueError("not a JPEG, PNG, WebP, TIFF or BMP photo")
-    except (struct.error, LookupError):
+    except struct.error, LookupError:
         raise ValueError("the photo is damaged or cut short") from None
     if header.width * header.height > MAX_PIXELS:
         raise ValueError(

@@ -85,7 +85,9 @@ class Landmarker:
             return [[] for _ in photos]
         found = self._locate(sources, np.concatenate(checked))
         absent = [None] * len(sources)
-        faces = map(Face, found["points"], found.get("confidence", absent), found.get("pose", absent))
+        faces = map(
+            Face, found["points"], found.get("confidence", absent), found.get("pose", absent), strict=True
+        )
         return [[next(faces) for _ in range(len(own))] for own in checked]
 
     def _locate(self, sources: list[np.ndarray], boxes: np.ndarray) -> dict[str, np.ndarray]:

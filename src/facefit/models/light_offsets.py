@@ -52,7 +52,7 @@ class Mixer(nn.Module):
 
 
 class Context(nn.Module):
-    """What a point's patch cannot show: the encoder's deepest features there, and where the other points are."""
+    """What a patch cannot show: the encoder's deepest features at the point, and the whole shape."""
 
     def __init__(self, count: int, channels: int, width: int) -> None:
         super().__init__()

@@ -37,7 +37,7 @@ class Move:
 
 
 @contextmanager
-def locked(client: "MlflowClient", name: str) -> Iterator[None]:
+def locked(client: MlflowClient, name: str) -> Iterator[None]:
     """Keep every other facefit, on any machine, from moving the alias of `name`.
 
     MLflow cannot compare and swap an alias. What it does refuse atomically is a second registered model of
@@ -69,7 +69,7 @@ def locked(client: "MlflowClient", name: str) -> Iterator[None]:
             client.delete_registered_model(lock)
 
 
-def history(client: "MlflowClient", name: str) -> list[Move]:
+def history(client: MlflowClient, name: str) -> list[Move]:
     """Every move of the alias that facefit made, oldest first."""
     if (model := find_model(client, name)) is None:
         return []
@@ -81,7 +81,7 @@ def history(client: "MlflowClient", name: str) -> list[Move]:
 
 
 def move(
-    client: "MlflowClient",
+    client: MlflowClient,
     name: str,
     action: Action,
     version: str,
@@ -125,5 +125,5 @@ def predecessors(moves: list[Move], champion: str) -> list[str]:
 def user() -> str:
     try:
         return os.environ.get("MLFLOW_TRACKING_USERNAME") or getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
+    except KeyError, OSError:  # A container's user may have no name.
         return "unknown"

@@ -60,7 +60,7 @@ class Job(Message):
     def store(self) -> Store:
         return Store(self.project().state / "steps", self.bucket)
 
-    def for_cluster(self, project: Project) -> "Job":
+    def for_cluster(self, project: Project) -> Job:
         """The same job with no path of this machine in it."""
         bucket = project.settings.cluster.store
         if bucket is None:

@@ -30,12 +30,12 @@ LATENCY_ROUNDS = 15
 
 
 def challenge(
-    client: "MlflowClient",
+    client: MlflowClient,
     project: Project,
     *,
     name: str,
     version: str,
-    snapshot: "Snapshot",
+    snapshot: Snapshot,
     settings: GateSettings,
 ) -> Decision:
     """Put a version through the gate, once. A retry returns the stored ruling and moves nothing."""
@@ -59,11 +59,11 @@ def challenge(
 
 
 def _judge(
-    client: "MlflowClient",
+    client: MlflowClient,
     project: Project,
-    candidate: "ModelVersion",
+    candidate: ModelVersion,
     rival: str | None,
-    snapshot: "Snapshot",
+    snapshot: Snapshot,
     settings: GateSettings,
 ) -> Decision:
     if candidate.tags.get("smoke") == "true":
@@ -80,7 +80,7 @@ def _judge(
     return replace(decision, figures={**decision.figures, "champion_version": rival})
 
 
-def compare(files: list[ModelFiles], snapshot: "Snapshot", settings: GateSettings) -> Decision:
+def compare(files: list[ModelFiles], snapshot: Snapshot, settings: GateSettings) -> Decision:
     """Score a challenger, and the champion if there is one, on the test faces that neither has seen."""
     models = [Landmarker.load(model.onnx) for model in files]
     if not all(snapshot.scheme.compatible(_scheme(model)) for model in models):
@@ -136,7 +136,7 @@ def _scheme(model: Landmarker) -> Scheme:
     return Scheme.model_validate(model.scheme)
 
 
-def promote(client: "MlflowClient", project: Project, name: str, version: str, reason: str = "") -> Move:
+def promote(client: MlflowClient, project: Project, name: str, version: str, reason: str = "") -> Move:
     """Make a version the champion whatever the gate said, unless that would break those who use it."""
     version = str(int(version))
     with reaching(client.tracking_uri):
@@ -154,7 +154,7 @@ def promote(client: "MlflowClient", project: Project, name: str, version: str, r
             return champion.move(client, name, "promote", version, previous, champion.user(), reason)
 
 
-def rollback(client: "MlflowClient", name: str, reason: str = "") -> Move:
+def rollback(client: MlflowClient, name: str, reason: str = "") -> Move:
     """Give the alias back to the champion before this one."""
     with reaching(client.tracking_uri), champion.locked(client, name):
         if (current := registry.aliased(client, name)) is None:

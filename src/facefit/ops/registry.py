@@ -36,14 +36,14 @@ class ModelFiles:
     trained_on: set[str]
 
     @classmethod
-    def beside(cls, onnx: Path) -> "ModelFiles":
+    def beside(cls, onnx: Path) -> ModelFiles:
         weights, record = onnx.with_name(WEIGHTS), onnx.with_name(TRAINED_ON)
         identities = parse_document(record.read_bytes(), record)["identities"] if record.exists() else []
         return cls(onnx, weights if weights.exists() else None, set(identities))
 
 
 def register(
-    client: "MlflowClient",
+    client: MlflowClient,
     *,
     name: str,
     run_id: str,
@@ -67,7 +67,7 @@ def register(
         return str(client.create_model_version(name, source, run_id, tags=tags).version)
 
 
-def create_model(client: "MlflowClient", name: str, description: str | None = None) -> None:
+def create_model(client: MlflowClient, name: str, description: str | None = None) -> None:
     """Create a registered model, unless it is there."""
     from mlflow.exceptions import MlflowException
 
@@ -78,7 +78,7 @@ def create_model(client: "MlflowClient", name: str, description: str | None = No
             raise
 
 
-def find_model(client: "MlflowClient", name: str) -> "RegisteredModel | None":
+def find_model(client: MlflowClient, name: str) -> RegisteredModel | None:
     from mlflow.exceptions import MlflowException
 
     try:
@@ -89,20 +89,20 @@ def find_model(client: "MlflowClient", name: str) -> "RegisteredModel | None":
         return None
 
 
-def aliased(client: "MlflowClient", name: str, alias: str = CHAMPION) -> str | None:
+def aliased(client: MlflowClient, name: str, alias: str = CHAMPION) -> str | None:
     """The number of the version that has the alias. Versions that come from a search may lack theirs."""
     model = find_model(client, name)
     return str(model.aliases[alias]) if model and alias in model.aliases else None
 
 
-def versions(client: "MlflowClient", name: str) -> list["ModelVersion"]:
+def versions(client: MlflowClient, name: str) -> list[ModelVersion]:
     """Oldest first."""
     query = f"name = '{check_name(name)}'"
     found = _every(lambda token: client.search_model_versions(query, max_results=1000, page_token=token))
     return sorted(found, key=lambda version: int(version.version))
 
 
-def names(client: "MlflowClient") -> list[str]:
+def names(client: MlflowClient) -> list[str]:
     """The models that facefit registered."""
     query = f"tags.{OURS_TAG} = 'true'"
     return sorted(
@@ -117,7 +117,7 @@ def _every(search: Callable[[str | None], Any]) -> list[Any]:
     return [item for page in pages for item in page]
 
 
-def get_version(client: "MlflowClient", name: str, number: str) -> "ModelVersion":
+def get_version(client: MlflowClient, name: str, number: str) -> ModelVersion:
     from mlflow.exceptions import MlflowException
 
     try:
@@ -128,7 +128,7 @@ def get_version(client: "MlflowClient", name: str, number: str) -> "ModelVersion
         raise FacefitError(f"{name!r} has no version {number}: see `facefit models list`") from None
 
 
-def store_ruling(client: "MlflowClient", version: "ModelVersion", decision: Decision) -> None:
+def store_ruling(client: MlflowClient, version: ModelVersion, decision: Decision) -> None:
     """A tag's length is limited, so each subset's figures get a tag of their own. The ruling goes last."""
     figures, reason = dict(decision.figures), decision.reason[:600]
     tags = {"gate.promoted": str(decision.promoted).lower()}
@@ -140,7 +140,7 @@ def store_ruling(client: "MlflowClient", version: "ModelVersion", decision: Deci
         client.set_model_version_tag(version.name, version.version, key, value)
 
 
-def ruling(version: "ModelVersion") -> Decision | None:
+def ruling(version: ModelVersion) -> Decision | None:
     if GATE_TAG not in version.tags:
         return None
     origin = f"the gate's ruling on version {version.version}"
@@ -152,7 +152,7 @@ def ruling(version: "ModelVersion") -> Decision | None:
     return decision
 
 
-def find_finished(client: "MlflowClient", name: str, fingerprint: str) -> "ModelVersion | None":
+def find_finished(client: MlflowClient, name: str, fingerprint: str) -> ModelVersion | None:
     """The newest version with this fingerprint on which the gate has ruled."""
     with tracking.reaching(client.tracking_uri):
         for version in reversed(versions(client, name)):
@@ -183,7 +183,7 @@ def fetch_model(project: Project, model: str | Path) -> ModelFiles:
         return fetch_version(client, project, get_version(client, name, number))
 
 
-def fetch_version(client: "MlflowClient", project: Project, version: "ModelVersion") -> ModelFiles:
+def fetch_version(client: MlflowClient, project: Project, version: ModelVersion) -> ModelFiles:
     """Download a version once. Its number is no key: another registry uses the same numbers."""
     from mlflow.artifacts import download_artifacts
 

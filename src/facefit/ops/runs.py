@@ -42,7 +42,7 @@ class RunStatus:
 
 
 class Runs:
-    def __init__(self, client: "MlflowClient") -> None:
+    def __init__(self, client: MlflowClient) -> None:
         self.client = client
 
     def latest(self, name: str | None = None, limit: int = 1000, key: str | None = None) -> list[RunStatus]:
@@ -98,7 +98,7 @@ def _process(tags: dict[str, str]) -> psutil.Process | None:
         return None
 
 
-def _status(run: "Run", name: str) -> RunStatus:
+def _status(run: Run, name: str) -> RunStatus:
     info, tags = run.info, run.data.tags
     state = STATES[info.status]
     if state == "running" and _is_here(tags) and not _process(tags):

@@ -142,7 +142,7 @@ def _range(low: Any, high: Any, spacing: str) -> Range:
         try:
             step = type(low)(spacing)
             count = (high - low) / step
-        except (ValueError, ZeroDivisionError):
+        except ValueError, ZeroDivisionError:
             raise FacefitError(_FORMS) from None
         if not (count > 0 and math.isclose(count, round(count))):
             raise FacefitError(f"steps of {spacing} do not lead from {low:g} to {high:g}")

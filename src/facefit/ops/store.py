@@ -25,7 +25,7 @@ class Store:
         root.mkdir(parents=True, exist_ok=True)
 
     @cached_property
-    def bucket(self) -> "Bucket | None":
+    def bucket(self) -> Bucket | None:
         if self.url is None:
             return None
         from facefit.ops.bucket import Bucket

@@ -25,7 +25,7 @@ _SERVER_KEEPALIVES = (
 
 
 @contextmanager
-def open_database(job: Job) -> Iterator["Database"]:
+def open_database(job: Job) -> Iterator[Database]:
     """Within this, a failure of the database is one line."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:

@@ -14,7 +14,7 @@ STUDY, _TRIAL, _PARENT = "facefit.study", "facefit.trial", "mlflow.parentRunId"
 _STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 
 
-def parent_run(client: "MlflowClient", plan: StudyPlan, study: Study) -> str:
+def parent_run(client: MlflowClient, plan: StudyPlan, study: Study) -> str:
     """The same run each time that the study is continued."""
     from mlflow.entities import Param
 
@@ -31,7 +31,7 @@ def parent_run(client: "MlflowClient", plan: StudyPlan, study: Study) -> str:
     return run_id
 
 
-def log_trials(client: "MlflowClient", parent: str, trials: list[Trial]) -> None:
+def log_trials(client: MlflowClient, parent: str, trials: list[Trial]) -> None:
     """Give each finished trial its nested run, unless it has one. A half-written run is completed."""
     from mlflow.entities import Metric, Param
 

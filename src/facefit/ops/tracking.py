@@ -83,7 +83,7 @@ def reaching(uri: str) -> Iterator[None]:
         raise FacefitError(f"cannot use MLflow at {redact(uri)}: {cause(error)}. {advice}") from None
 
 
-def connect(project: Project) -> "MlflowClient":
+def connect(project: Project) -> MlflowClient:
     """Return a client that has answered once, and point MLflow's own functions at the same place."""
     for name, value in MLFLOW_DEFAULTS.items():
         os.environ.setdefault(name, value)
@@ -97,7 +97,7 @@ def connect(project: Project) -> "MlflowClient":
     for name in {VARIABLE, "MLFLOW_REGISTRY_URI"} - before.keys():
         os.environ.pop(name, None)
 
-    def greet() -> "MlflowClient":
+    def greet() -> MlflowClient:
         if uri.startswith(_DATABASES):
             from sqlalchemy import NullPool, create_engine
 
@@ -136,7 +136,7 @@ def _prepare(database: Path, artifacts: Path) -> None:
         write_document(record, {"artifacts": here})
 
 
-def experiment_id(client: "MlflowClient", project: Project, name: str) -> str:
+def experiment_id(client: MlflowClient, project: Project, name: str) -> str:
     """The experiment that holds the runs of the model `name`, created or restored if need be."""
     from mlflow.exceptions import MlflowException
 

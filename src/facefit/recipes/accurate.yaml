@@ -34,9 +34,9 @@ train:
   head_weight: 0.008
   bfloat16: always
   repeat_rare: 3
-  min_steps: 4000
+  min_steps: 3000
   max_steps: 200000
-  backbone: {epochs: 6, lr: 2.0e-3, warmup: 0.1}
+  backbone: {epochs: 5, lr: 2.0e-3, warmup: 0.1}
   offsets: {epochs: 4, lr: 2.0e-3, warmup: 0.1}
-  joint: {epochs: 90, lr: 2.0e-3, warmup: 0.02, decay: linear}
+  joint: {epochs: 47, lr: 2.0e-3, warmup: 0.02, decay: linear}
 export: {mirror_average: true}

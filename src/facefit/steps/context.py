@@ -34,7 +34,7 @@ class Context:
         self.project, self.store = plan.job.project(), plan.job.store()
 
     @cached_property
-    def client(self) -> "MlflowClient":
+    def client(self) -> MlflowClient:
         return tracking.connect(self.project)
 
     @cached_property

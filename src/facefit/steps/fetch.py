@@ -99,14 +99,14 @@ def fetch(text: str, kfp_run: str) -> str:
     return "unchanged" if earlier else plan.encode()
 
 
-def find_run(client: "MlflowClient", job: Job) -> "Run | None":
+def find_run(client: MlflowClient, job: Job) -> Run | None:
     experiment = tracking.experiment_id(client, job.project(), job.name)
     return next(
         iter(client.search_runs([experiment], f"tags.`facefit.key` = '{job.key}'", max_results=1)), None
     )
 
 
-def read_artifact(client: "MlflowClient", run_id: str, name: str) -> bytes | None:
+def read_artifact(client: MlflowClient, run_id: str, name: str) -> bytes | None:
     if name not in {file.path for file in client.list_artifacts(run_id)}:
         return None
     with tempfile.TemporaryDirectory() as scratch:
@@ -124,7 +124,7 @@ def lineage(plan: Plan) -> dict[str, str]:
     }
 
 
-def _describe(client: "MlflowClient", plan: Plan) -> None:
+def _describe(client: MlflowClient, plan: Plan) -> None:
     from mlflow.entities import Param
 
     settings = flatten(plan.recipe.model_dump(mode="json"))
@@ -134,7 +134,7 @@ def _describe(client: "MlflowClient", plan: Plan) -> None:
     client.log_text(plan.run_id, plan.model_dump_json(indent=2), PLAN)
 
 
-def _under_new_code(client: "MlflowClient", plan: Plan) -> Plan:
+def _under_new_code(client: MlflowClient, plan: Plan) -> Plan:
     """Keep the work done so far, but store the rest under keys that neither code would take for its own."""
     store, keys = plan.job.store(), dict(plan.keys)
     for step, old in plan.keys.items():

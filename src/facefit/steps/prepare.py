@@ -44,7 +44,7 @@ def draw_augmented(context: Context, path: Path) -> None:
     faces = np.resize(rng.permutation(np.flatnonzero(crops.training)), 32)
     batch = Batches(crops, context.recipe, torch.device("cpu")).draw(faces, rng, context.recipe.augment)
     points = np.where(batch.labelled.numpy()[..., None], batch.points.numpy(), np.nan)
-    save_sheet(list(map(tile, batch.pixels(), points)), path)
+    save_sheet(list(map(tile, batch.pixels(), points, strict=True)), path)
 
 
 def tile(rgb: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -95,7 +95,7 @@ def prepare(text: str, kfp_run: str) -> list[str]:
 
 
 @contextmanager
-def _step(name: str, plan: StudyPlan) -> Iterator[tuple[Study, "MlflowClient"]]:
+def _step(name: str, plan: StudyPlan) -> Iterator[tuple[Study, MlflowClient]]:
     with guarded(name, plan.job, lambda: plan.run_id), open_database(plan.job) as database:
         study = Study(database, plan.study)
         context = Context(name, plan.trial(study.subject.first, plan.job.recipe.seed))
@@ -115,7 +115,7 @@ def work(text: str) -> str:
     return text
 
 
-def _drain(plan: StudyPlan, study: Study, client: "MlflowClient") -> int:
+def _drain(plan: StudyPlan, study: Study, client: MlflowClient) -> int:
     from facefit.steps.study_trial import run_trial
 
     count, began = 0, time.monotonic()
@@ -127,7 +127,7 @@ def _drain(plan: StudyPlan, study: Study, client: "MlflowClient") -> int:
                 emit(claimed.label, "started")
                 try:
                     trial = run_trial(plan, claimed, study.should_prune, began)
-                except (StoppedError, FacefitError, OSError):
+                except StoppedError, FacefitError, OSError:
                     study.save(claimed.model_copy(update={"attempts": claimed.attempts - 1}))  # not its fault
                     raise
                 began = time.monotonic()  # recording a trial counts as the next one's overhead

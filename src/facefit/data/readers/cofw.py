@@ -77,5 +77,5 @@ def _photo(file: Path, reference: Any) -> bytes:
         with h5py.File(file, "r", locking=False) as mat:
             pixels = np.ascontiguousarray(_array(mat[reference]).T, dtype=np.uint8)
         return cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
-    except (LookupError, TypeError, AttributeError, cv2.error):
+    except LookupError, TypeError, AttributeError, cv2.error:
         raise ValueError("the photo is damaged") from None

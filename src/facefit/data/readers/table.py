@@ -38,7 +38,7 @@ class Table:
         if twice := [name for place, name in enumerate(columns) if name and self.places[name] != place]:
             raise LabelError(f"two columns are called {twice[0]!r}; rename one", line, path)
 
-    def __iter__(self) -> Iterator["Row"]:
+    def __iter__(self) -> Iterator[Row]:
         first = min(self.places.values())
         for line, cells in _records(self._text, self._delimiter, self.path):
             comment = cells[0].startswith("#") and not any(cells[1:])
