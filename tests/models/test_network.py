@@ -9,6 +9,7 @@ from facefit.data.augment import Batches
 from facefit.data.scheme import load_scheme
 from facefit.models import vgg_offsets
 from facefit.models.network import Network
+from facefit.models.point_layers import PointFilters
 from facefit.recipes import BUILT_IN, load_recipe, override
 from facefit.recipes.resolve import resolve
 from facefit.training.export import Exported, check_parity, export_onnx
@@ -107,3 +108,12 @@ def test_unlabelled_points_do_not_reach_any_loss(drawn, head):
     before = network.losses(outputs, batch)
     batch.points[:, 17:27] += 0.3
     assert network.losses(outputs, batch) == before
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_each_point_has_its_own_filters(training):
+    torch.manual_seed(0)
+    layer, patches = PointFilters(5, 18, 4, 8).train(training), torch.randn(3, 5, 18)
+    filters = torch.nn.init.normal_(layer.filter_identity)
+    one_by_one = torch.stack([patches[:, point] @ filters[point].T for point in range(5)], 1)
+    torch.testing.assert_close(layer(patches), layer.widen(one_by_one))

@@ -126,6 +126,14 @@ def test_starting_from_another_scheme_takes_all_but_the_points(drawn, trained):
     assert train(recipe, crops, priors, start=trained).tensors["head.priors"].shape == (9, 5, 2)
 
 
+def test_context_and_point_weights_leave_a_model_that_lacks_them_as_it_was(drawn, trained):
+    recipe = drawn.recipe(settings={"offsets": {"context": True, "point_weights": True, "point_filters": 4}})
+    network = build(recipe, "joint", drawn.crops, drawn.priors, None, trained).eval()
+    images = Batches(drawn.crops, recipe, torch.device("cpu")).plain(np.arange(3)).images
+    assert set(network.state_dict()) > set(trained.tensors)
+    torch.testing.assert_close(network(images).points, trained.network()(images).points)
+
+
 def test_starting_from_another_encoder_is_refused(drawn, trained):
     with pytest.raises(FacefitError, match="test_resnet"):
         build(drawn.recipe("fast"), "backbone", drawn.crops, drawn.priors, None, trained)

@@ -13,6 +13,7 @@ from torch.nn import functional
 from facefit.data.augment import Batch
 from facefit.models.encoder import Encoder, Features
 from facefit.models.layers import conv_block, labelled_mean, lengths, zeroed
+from facefit.models.point_layers import Context, PointFilters, PointWeights
 from facefit.recipes.schema import Recipe
 
 _HEADS = 4
@@ -51,62 +52,34 @@ class Mixer(nn.Module):
         return tokens + self.mlp(tokens)
 
 
-class Context(nn.Module):
-    """What a patch cannot show: the encoder's deepest features at the point, and the whole shape."""
-
-    def __init__(self, count: int, channels: int, width: int) -> None:
-        super().__init__()
-        self.deep = zeroed(nn.Linear(channels, width))
-        self.whole_shape = zeroed(nn.Linear(2 * count, width))
-
-    def forward(self, deep: Tensor, points: Tensor) -> Tensor:
-        under = functional.grid_sample(deep, points[:, None] * 2 - 1, align_corners=False)
-        shape = self.whole_shape((points - 0.5).flatten(1) * 4)
-        return self.deep(under.flatten(2).transpose(1, 2)) + shape[:, None]
-
-
-class PointWeights(nn.Module):
-    """Each point's own weights, in and out: a lip's corner and the jaw's edge read a patch differently.
-
-    The factors set how fast these learn beside the shared layers.
-    """
-
-    def __init__(self, count: int, inputs: int, width: int) -> None:
-        super().__init__()
-        self.gate_identity = nn.Parameter(torch.zeros(count, inputs))
-        self.move_identity = nn.Parameter(torch.zeros(count, 2, width))
-
-    def gate(self, patches: Tensor) -> Tensor:
-        return patches * (1 + 3 * self.gate_identity)
-
-    def moves(self, tokens: Tensor) -> Tensor:
-        return (tokens[:, :, None] * (0.3 * self.move_identity)).sum(3)
-
-
 class Pass(nn.Module):
     def __init__(self, recipe: Recipe, count: int, reach: float) -> None:
         super().__init__()
         config, line = recipe.offsets, torch.tensor([-reach, 0, reach])
         self.count, self.reach, self.width = count, reach, config.width
         self.patch = nn.Buffer(torch.cartesian_prod(line, line)[:, None] * 2 - 1, persistent=False)
-        self.embed = nn.Linear(9 * config.channels + 2, config.width)
+        self.inputs = inputs = 9 * config.channels
+        self.embed = nn.Linear(inputs + 2, config.width)
         self.identity = nn.Parameter(torch.randn(count, config.width) * 0.2)
         self.mirrored_identity = nn.Parameter(torch.zeros(count, config.width))
         self.mixers = nn.ModuleList(Mixer(config.width) for _ in range(config.layers))
         self.norm = nn.LayerNorm(config.width)
         self.move = zeroed(nn.Linear(config.width, 2))
         self.context = Context(count, config.channels, config.width) if config.context else None
-        self.own = PointWeights(count, 9 * config.channels, config.width) if config.point_weights else None
+        self.own = PointWeights(count, inputs, config.width) if config.point_weights else None
+        filters = config.point_filters
+        self.filters = PointFilters(count, inputs, filters, config.width) if filters else None
 
     def forward(
         self, fine: Tensor, deep: Tensor, points: Tensor, mirrored: Tensor | None, memory: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         # With the points on the last axis, ONNX Runtime transposes a plain matrix, which is its fast case.
         patches = functional.grid_sample(fine, points[:, None] * 2 + self.patch, align_corners=False)
-        inputs = self.embed.in_features
-        patches = patches.reshape(-1, inputs - 2, self.count).transpose(1, 2)
+        patches = patches.reshape(-1, self.inputs, self.count).transpose(1, 2)
         seen = torch.cat([self.own.gate(patches) if self.own else patches, (points - 0.5) * 4], 2)
-        tokens = self.embed(seen.view(-1, inputs)).view(-1, self.count, self.width) + self.identity
+        tokens = self.embed(seen.view(-1, self.inputs + 2)).view(-1, self.count, self.width) + self.identity
+        if self.filters:
+            tokens = tokens + self.filters(patches)
         if self.context:
             tokens = tokens + self.context(deep, points)
         if mirrored is not None:

@@ -15,14 +15,14 @@ augment:
   faceless: 0.015
 encoder: {name: mobilenetv2_100.ra_in1k, stride: 16, plain_relu: true, frozen: 4}
 head: priors
-priors: {pool: flatten, width: 128}
+priors: {pool: flatten, width: 96}
 pose: {predict: auto, width: 24}
 offsets:
   kind: light
   upsample: bilinear
   linear_features: true
   context: true
-  point_weights: true
+  point_filters: 8
   early_weight: 0.5
 train:
   optimizer: muon

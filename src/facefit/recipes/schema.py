@@ -97,6 +97,7 @@ class Offsets(Section):
     linear_features: bool = False
     context: bool = False
     point_weights: bool = False
+    point_filters: Annotated[int, Field(ge=0)] = 0
     early_weight: Positive = 1.0
     mirror_aware: bool = True
     vgg: str = "vgg16.tv_in1k"
