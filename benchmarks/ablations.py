@@ -46,6 +46,8 @@ TABLES: dict[str, tuple[dict[str, Any], dict[str, dict[str, Any]]]] = {
         {
             "fast": {},
             "without the offset network": {"offsets.kind": "none"},
+            "no filters for each point": {"offsets.point_filters": 0},
+            "no context": {"offsets.context": False},
             "not told of mirroring": {"offsets.mirror_aware": False},
             "one prior": {"priors.k": 1},
             "without HPP": {"pose.predict": False},
