@@ -30,7 +30,7 @@ train:
   clip: 1.0
   head_weight: 0.008
   repeat_rare: 3
-  min_steps: 1200
+  min_steps: 800
   max_steps: 100000
   backbone: {epochs: 5, lr: 3.0e-3, warmup: 0.1}
   offsets: {epochs: 4, lr: 3.0e-3, warmup: 0.1}
