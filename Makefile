@@ -39,7 +39,7 @@ test-image: $(INSTALLED) ## Build the image and run the pipeline in containers; 
 
 # A .venv of another Python is made again.
 $(INSTALLED): requirements.txt pyproject.toml .python-version
-	@$(PYTHON) -V || { echo "facefit needs Python $$(cat .python-version): make PYTHON=/path/to/python $(MAKECMDGOALS)"; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || { echo "facefit needs Python $$(cat .python-version): make PYTHON=/path/to/python $(MAKECMDGOALS)"; exit 1; }
 	test -x $(BIN)/pip && test "$$($(BIN)/python -V)" = "$$($(PYTHON) -V)" || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --disable-pip-version-check -r requirements.txt -e '.[dev]'
 	touch $@
