@@ -118,10 +118,10 @@ class LightOffsets(nn.Module):
         fused = deep = levels.pop()
         while levels:
             fused = levels.pop() + functional.interpolate(fused, scale_factor=2, mode=self.config.upsample)
-        fused = self.smooth(fused).float()
+        fused, deep = self.smooth(fused).float(), deep.float()
         passes, memory = [], None
         for refine in self.passes:
-            points, memory = refine(fused, deep.float(), points.detach(), mirrored, memory)
+            points, memory = refine(fused, deep, points.detach(), mirrored, memory)
             passes.append(points)
         return Refined(passes, self.doubt(memory).float().view(-1, points.shape[1]))
 
